@@ -1,1 +1,27 @@
-//! os
+//! Everything that differs between systems or needs `unsafe`.
+//!
+//! `linux` and `macos` offer the same functions; the other files are plain Unix.
+
+mod identity;
+mod poll;
+mod process;
+mod signals;
+mod socket;
+mod table;
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+use linux as system;
+
+pub use identity::{Identity, Liveness, default_owner};
+pub use poll::{Interest, Ready, poll};
+pub use process::{Reaped, Role, close_inherited, die_by, exit_now, fork, reap, reap_or_notice_stop, uid};
+pub use rustix::process::{Pid, Signal};
+pub use signals::{Received, Signals, parse_signal, signal_name};
+pub use socket::{accept, connect, listen, peer_pid, same_namespaces};
+pub use system::{
+    Children, Doorbell, all_pids, arguments, become_reaper, environment, hide_arguments, listening_ports,
+    own_program, release_memory, role_of, set_role, waits_for_terminal_input, widen_pipe,
+};
+pub use table::{Process, Usage, descendants, has_children, usage};

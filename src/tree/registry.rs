@@ -1,0 +1,161 @@
+//! Follows a tree whose orphans are not handed to us: on macOS, and after a reaper has died.
+//!
+//! A process is confirmed when it is the child of a confirmed one, carries the root's marker, or
+//! shares a session or group that a confirmed process founded with one that is still alive. It
+//! stays confirmed, by identity, for life. What detaches, drops its environment and loses its
+//! parent between two looks is missed.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use rustix::process::getpid;
+
+use crate::os::{self, Identity, Liveness, Pid, Process, Role};
+
+/// An environment variable by which a reaper's descendants can be told after it has died.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    /// A keeper's.
+    Job(Identity),
+    Guard(Identity),
+}
+
+impl Marker {
+    pub const JOB: &str = "TEND_JOB";
+    pub const GUARD: &str = "TEND_GUARD";
+
+    fn parts(self) -> (&'static str, Identity) {
+        match self {
+            Self::Job(keeper) => (Self::JOB, keeper),
+            Self::Guard(guard) => (Self::GUARD, guard),
+        }
+    }
+}
+
+pub(super) struct Registry {
+    root: Identity,
+    /// The `NAME=value` entries that mark a descendant.
+    markers: Vec<String>,
+    confirmed: HashSet<Identity>,
+    /// Sessions and groups founded inside the tree.
+    circles: HashSet<Pid>,
+}
+
+impl Registry {
+    fn new(root: Identity, variables: &[&str]) -> Self {
+        let markers = variables.iter().map(|name| format!("{name}={root}")).collect();
+        Self { root, markers, confirmed: HashSet::from([root]), circles: HashSet::new() }
+    }
+
+    pub fn of_survivors(marker: Marker) -> Option<Self> {
+        let (variable, root) = marker.parts();
+        let mut registry = Self::new(root, &[variable]);
+        // A keeper founds the session that its command runs in.
+        registry.circles.extend(matches!(marker, Marker::Job(_)).then_some(root.pid()));
+        (root.liveness() == Liveness::Gone).then_some(registry)
+    }
+
+    /// Looks at the process table, and gives the confirmed processes that no other one is parent to.
+    pub fn refresh(&mut self) -> Vec<Process> {
+        // With no table to read, those already confirmed can still be reached.
+        let pids =
+            os::all_pids().unwrap_or_else(|_| self.confirmed.iter().map(|known| known.pid()).collect());
+        let table = pids.into_iter().filter_map(|pid| Process::of(pid).ok());
+        let young = table.filter(|process| !process.exited && process.identity.started_since(self.root));
+        let markers = self.markers.clone();
+        let is_marked =
+            |process: &Process| os::environment(process.pid()).iter().any(|e| markers.contains(e));
+        let mut tops = self.absorb(young.collect(), is_marked);
+        tops.retain(|top| !self.has_another_keeper(top));
+        tops
+    }
+
+    fn absorb(&mut self, table: Vec<Process>, is_marked: impl Fn(&Process) -> bool) -> Vec<Process> {
+        let mut relatives: HashMap<Pid, Vec<usize>> = HashMap::new();
+        for (index, process) in table.iter().enumerate() {
+            // The root's own group may be a shell's job, shared with the rest of a pipeline.
+            let group = process.group.filter(|&group| group != self.root.pid());
+            for link in [process.parent, process.session, group].into_iter().flatten() {
+                relatives.entry(link).or_default().push(index);
+            }
+        }
+        let known = |process: &Process| self.confirmed.contains(&process.identity) || is_marked(process);
+        let mut queue: Vec<usize> = (0..table.len()).filter(|&index| known(&table[index])).collect();
+        let (mut members, mut circles) = (HashMap::new(), HashSet::new());
+        while let Some(index) = queue.pop() {
+            let process = &table[index];
+            if members.insert(process.pid(), process).is_some() {
+                continue;
+            }
+            queue.extend(relatives.remove(&process.pid()).unwrap_or_default());
+            // The number of a session or group cannot be reused while a member lives.
+            for circle in [process.session, process.group].into_iter().flatten() {
+                if circle == process.pid() || self.circles.contains(&circle) {
+                    circles.insert(circle);
+                    queue.extend(relatives.remove(&circle).unwrap_or_default());
+                }
+            }
+        }
+        self.confirmed = members.values().map(|process| process.identity).collect();
+        self.circles = circles;
+        members.retain(|_, process| process.identity != self.root);
+        let is_top = |process: &&Process| !process.parent.is_some_and(|parent| members.contains_key(&parent));
+        members.values().copied().filter(is_top).cloned().collect()
+    }
+
+    /// An orphan whose own keeper lives is that keeper's to end or to keep.
+    fn has_another_keeper(&self, orphan: &Process) -> bool {
+        let keeper = orphan.variable(Marker::JOB).and_then(|text| text.parse::<Identity>().ok());
+        let keeper = keeper.or_else(|| Identity::of(orphan.session?).ok());
+        keeper.is_some_and(|keeper| {
+            orphan.role().is_none()
+                && keeper != self.root
+                && self.confirmed.contains(&keeper)
+                && matches!(os::role_of(keeper.pid()), Some(Role::Keeper | Role::Job | Role::Kept))
+        })
+    }
+}
+
+struct Sampler {
+    registry: Registry,
+    interval: Duration,
+    due: Instant,
+}
+
+thread_local! {
+    static SAMPLER: RefCell<Option<Sampler>> = const { RefCell::new(None) };
+}
+
+pub(super) fn start_sampling(interval: Duration) {
+    let sampler = |root| {
+        let registry = Registry::new(root, &[Marker::JOB, Marker::GUARD]);
+        Sampler { registry, interval, due: Instant::now() + interval }
+    };
+    SAMPLER.set(Identity::current().ok().map(sampler));
+}
+
+fn with_sampler<T>(work: impl FnOnce(&mut Sampler) -> T) -> Option<T> {
+    // A forked child must not take its parent's tree for its own.
+    SAMPLER
+        .with_borrow_mut(|sampler| sampler.as_mut().filter(|s| s.registry.root.pid() == getpid()).map(work))
+}
+
+/// When `sample` is next due. `None` where orphans are handed to us, as on Linux.
+pub fn next_sample() -> Option<Instant> {
+    with_sampler(|sampler| sampler.due)
+}
+
+/// Records the current descendants if that is due, and otherwise does nothing.
+pub fn sample(now: Instant) {
+    with_sampler(|sampler| {
+        if now >= sampler.due {
+            sampler.registry.refresh();
+            sampler.due = now + sampler.interval;
+        }
+    });
+}
+
+pub(super) fn sampled_tops() -> Option<Vec<Process>> {
+    with_sampler(|sampler| sampler.registry.refresh())
+}
