@@ -1,1 +1,5 @@
-//! policy
+//! Decides where a subagent runs and which tools it loses. Nothing here does input or output.
+
+mod route;
+
+pub use route::{Decision, Mode, Rule, Rules, route};

@@ -1,0 +1,48 @@
+//! Changes one setting in the user's own file, keeping its comments and layout.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, bail};
+use jsonc_parser::cst::CstObject;
+use serde_json::Value;
+
+use super::{jsonc, load, paths, spellings};
+
+/// Checks `value`, writes it and returns the file's path.
+pub fn set(key: &[&str], value: &Value) -> anyhow::Result<PathBuf> {
+    let key = own_key(key);
+    if let Some(reason) = spellings::unneeded(&key) {
+        bail!("{} needs no value: {reason}", key.join("."));
+    }
+    load::check(&key, value).map_err(|error| anyhow!("{}: {error}", key.join(".")))?;
+    change(&key, |top| jsonc::set(top, &key, value))
+}
+
+/// Removes a setting from the user's own file, so that the layers below it apply.
+pub fn unset(key: &[&str]) -> anyhow::Result<PathBuf> {
+    let key = own_key(key);
+    change(&key, |top| {
+        jsonc::remove(top, &key);
+        Ok(())
+    })
+}
+
+fn own_key(key: &[&str]) -> Vec<String> {
+    spellings::own_spelling(key.iter().map(|&name| name.to_owned()).collect())
+}
+
+fn change(key: &[String], apply: impl FnOnce(&CstObject) -> Result<(), String>) -> anyhow::Result<PathBuf> {
+    let path = paths::config_file()?;
+    let before = jsonc::read(&path)?.unwrap_or_default();
+    // The same setting under a replaced tool's name could otherwise go on overriding it.
+    let mut other_spellings = jsonc::leaves(&path, &before)?;
+    other_spellings.retain(|leaf| leaf.key != key && spellings::own_spelling(leaf.key.clone()) == key);
+    let after = jsonc::edit(&path, &before, |top| {
+        other_spellings.iter().for_each(|leaf| jsonc::remove(top, &leaf.key));
+        apply(top)
+    })?;
+    if after != before {
+        jsonc::write(&path, &after).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(path)
+}
