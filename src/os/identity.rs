@@ -147,3 +147,9 @@ impl From<Identity> for String {
         identity.to_string()
     }
 }
+
+/// The first 48 bits of a boot's UUID: enough to tell boots apart, and short in a name.
+pub(super) fn boot_number(uuid: &str) -> u64 {
+    let digits = uuid.chars().filter_map(|digit| digit.to_digit(16)).take(12);
+    digits.fold(0, |boot, digit| boot << 4 | u64::from(digit))
+}

@@ -13,15 +13,23 @@ mod table;
 mod linux;
 #[cfg(target_os = "linux")]
 use linux as system;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(target_os = "macos")]
+use macos as system;
 
 pub use identity::{Identity, Liveness, default_owner};
 pub use poll::{Interest, Ready, poll};
-pub use process::{Reaped, Role, close_inherited, die_by, exit_now, fork, reap, reap_or_notice_stop, uid};
+pub use process::{
+    Reaped, Role, close_inherited, die_by, exit_now, fork, fork_into_cgroup, reap, reap_or_notice_pause,
+    role_of, uid,
+};
 pub use rustix::process::{Pid, Signal};
-pub use signals::{Received, Signals, parse_signal, signal_name};
+pub use signals::{Received, Signals, parse_signal, raise_with_default_action, signal_name};
 pub use socket::{accept, connect, listen, peer_pid, same_namespaces};
 pub use system::{
-    Children, Doorbell, all_pids, arguments, become_reaper, environment, hide_arguments, listening_ports,
-    own_program, release_memory, role_of, set_role, waits_for_terminal_input, widen_pipe,
+    Children, Doorbell, all_pids, arguments, become_reaper, cgroup_of, environment, hide_arguments,
+    listening_ports, own_cgroup_folder, own_program, release_memory, set_role, waits_for_terminal_input,
+    widen_pipe,
 };
 pub use table::{Process, Usage, descendants, has_children, usage};

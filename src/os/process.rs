@@ -1,6 +1,6 @@
 //! Forking, reaping and leaving.
 
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::{fs, io};
@@ -8,7 +8,7 @@ use std::{fs, io};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, WaitOptions};
 
-use super::{Pid, Signal, signals, system};
+use super::{Pid, Process, Signal, signals, system};
 
 /// What one of our own processes is for. Reapers read it without the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -28,6 +28,10 @@ pub enum Role {
     Guard,
 }
 
+pub fn role_of(pid: Pid) -> Option<Role> {
+    Process::of(pid).ok()?.role()
+}
+
 pub fn uid() -> u32 {
     rustix::process::geteuid().as_raw()
 }
@@ -36,22 +40,30 @@ pub fn uid() -> u32 {
 ///
 /// The child has the signal dispositions that this process had before any `Signals` existed.
 pub fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: with one thread, no lock can be held in the child.
+    fork_with(|| unsafe { libc::fork() })
+}
+
+/// Like `fork`, for a child that is born in the cgroup with this folder and soon starts a program.
+pub fn fork_into_cgroup(folder: BorrowedFd<'_>) -> io::Result<Option<Pid>> {
+    fork_with(|| system::fork_into_cgroup(folder))
+}
+
+fn fork_with(call: impl FnOnce() -> libc::pid_t) -> io::Result<Option<Pid>> {
     // Until the child has dropped our handlers, its signals would be reported as ours.
-    signals::while_blocked(|| {
-        // SAFETY: with one thread, no lock can be held in the child.
-        match unsafe { libc::fork() } {
-            -1 => Err(io::Error::last_os_error()),
-            0 => {
-                signals::restore();
-                Ok(None)
-            }
-            child => Ok(Pid::from_raw(child)),
+    signals::while_blocked(|| match call() {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            signals::restore();
+            Ok(None)
         }
+        child => Ok(Pid::from_raw(child)),
     })
 }
 
 /// Exits without destructors or flushing, which in a forked child belong to the parent.
 pub fn exit_now(code: i32) -> ! {
+    system::forget_role();
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(code) }
 }
@@ -77,9 +89,9 @@ pub fn reap() -> Reaped {
     wait(WaitOptions::NOHANG)
 }
 
-/// Like `reap`, but also reports a child that has stopped: see `ExitStatusExt::stopped_signal`.
-pub fn reap_or_notice_stop() -> Reaped {
-    wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
+/// Like `reap`, but also reports a child that has stopped or been continued.
+pub fn reap_or_notice_pause() -> Reaped {
+    wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED)
 }
 
 fn wait(options: WaitOptions) -> Reaped {

@@ -20,15 +20,12 @@ static CHANGED: AtomicU32 = AtomicU32::new(0);
 static WERE_IGNORED: AtomicU32 = AtomicU32::new(0);
 
 const RECORD_BYTES: usize = 8;
-const NO_SENDER: i32 = -1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Received {
     pub signal: Signal,
     /// `None` if the kernel or a terminal raised it, or the sender is outside our PID namespace.
     pub sender: Option<Pid>,
-    /// Whether a process sent it, visible or not.
-    pub from_process: bool,
 }
 
 /// A process has at most one at a time; a forked child makes its own.
@@ -72,8 +69,7 @@ impl Signals {
             let sender = i32::from_ne_bytes([e, f, g, h]);
             Some(Received {
                 signal: Signal::from_named_raw(i32::from_ne_bytes([a, b, c, d]))?,
-                sender: Pid::from_raw(sender.max(0)),
-                from_process: sender != NO_SENDER,
+                sender: Pid::from_raw(sender),
             })
         };
         bytes.as_chunks().0.iter().filter_map(decode).collect()
@@ -98,7 +94,7 @@ extern "C" fn report(number: c_int, info: *mut libc::siginfo_t, _: *mut c_void) 
     // SAFETY: the kernel passes a valid `info`; `write` is async-signal-safe, and errno is put back.
     unsafe {
         let errno = *system::errno_location();
-        let record: [i32; 2] = [number, system::sender(&*info).unwrap_or(NO_SENDER)];
+        let record: [i32; 2] = [number, Pid::as_raw(system::sender(&*info))];
         libc::write(PIPE.load(SeqCst), record.as_ptr().cast(), RECORD_BYTES);
         *system::errno_location() = errno;
     }
@@ -159,8 +155,8 @@ pub(super) fn restore() {
     PIPE.store(-1, SeqCst);
 }
 
-/// Returns if the default action is to stop (once continued) or to ignore.
-pub(super) fn raise_with_default_action(signal: Signal) {
+/// Sends a signal to this process, past any handler. Returns after a stop, once continued.
+pub fn raise_with_default_action(signal: Signal) {
     let handler = set_action(signal.as_raw(), libc::SIG_DFL);
     let mask = set_mask(&signal_set(libc::sigemptyset));
     // SAFETY: `raise` has no preconditions.

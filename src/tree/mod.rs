@@ -25,6 +25,7 @@ use survey::{Standing, Survey};
 /// Where the system cannot hand orphans to us, descendants are recorded every `sample_interval`
 /// instead: the caller then wakes at `next_sample` and calls `sample`.
 pub fn take_charge(sample_interval: Duration) {
+    survey::disown_present_children();
     if os::become_reaper().is_err() {
         take_charge_by_sampling(sample_interval);
     }

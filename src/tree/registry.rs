@@ -1,9 +1,9 @@
 //! Follows a tree whose orphans are not handed to us: on macOS, and after a reaper has died.
 //!
-//! A process is confirmed when it is the child of a confirmed one, carries the root's marker, or
-//! shares a session or group that a confirmed process founded with one that is still alive. It
-//! stays confirmed, by identity, for life. What detaches, drops its environment and loses its
-//! parent between two looks is missed.
+//! A process is confirmed when it is the child of a confirmed one, carries the root's marker, is in a
+//! cgroup named `*-ROOT.*`, or shares a session or group that a confirmed process founded with one
+//! that is still alive. It stays confirmed, by identity, for life. Without a cgroup, what detaches,
+//! drops its environment and loses its parent between two looks is missed.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -63,9 +63,11 @@ impl Registry {
             os::all_pids().unwrap_or_else(|_| self.confirmed.iter().map(|known| known.pid()).collect());
         let table = pids.into_iter().filter_map(|pid| Process::of(pid).ok());
         let young = table.filter(|process| !process.exited && process.identity.started_since(self.root));
-        let markers = self.markers.clone();
-        let is_marked =
-            |process: &Process| os::environment(process.pid()).iter().any(|e| markers.contains(e));
+        let (markers, root) = (self.markers.clone(), self.root.to_string());
+        let is_marked = |process: &Process| {
+            os::environment(process.pid()).iter().any(|entry| markers.contains(entry))
+                || os::cgroup_of(process.pid()).is_some_and(|path| path.contains(&format!("-{root}.")))
+        };
         let mut tops = self.absorb(young.collect(), is_marked);
         tops.retain(|top| !self.has_another_keeper(top));
         tops

@@ -1,15 +1,25 @@
 //! One look at a process tree: who is in it, and what may be done to each.
 
+use std::cell::RefCell;
 use std::collections::{HashSet, VecDeque};
 use std::io;
 
 use rustix::process::{getpid, kill_process};
 
 use super::{SpareList, registry};
-use crate::os::{self, Children, Pid, Process, Role, Signal};
+use crate::os::{self, Children, Identity, Pid, Process, Role, Signal};
 
 /// How often one survey reads our children again because some had just died.
 const MAX_LISTINGS: usize = 8;
+
+thread_local! {
+    static DISOWNED: RefCell<Vec<Identity>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A shell that `exec`s us leaves us its own children, which are not ours to end.
+pub(super) fn disown_present_children() {
+    DISOWNED.set(live_children().0.iter().map(|child| child.identity).collect());
+}
 
 /// What a teardown does with our own processes. Kept keepers are always left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,10 +90,11 @@ pub(super) struct Survey {
 
 impl Survey {
     pub fn below_us(scope: Scope, spare: &SpareList, enter_delegates: bool) -> Self {
-        let (tops, unsettled) = match registry::sampled_tops() {
+        let (mut tops, unsettled) = match registry::sampled_tops() {
             Some(tops) => (tops, false),
             None => live_children(),
         };
+        DISOWNED.with_borrow(|disowned| tops.retain(|top| !disowned.contains(&top.identity)));
         Self { unsettled, ..Self::from_tops(tops, scope, spare, enter_delegates) }
     }
 

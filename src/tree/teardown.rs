@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::SpareList;
 use super::registry::Registry;
 use super::survey::{Member, Scope, Standing, Survey};
-use crate::os::{Identity, Process, Role, Signal};
+use crate::os::{Identity, Process, Role, Signal, descendants};
 
 /// Not every change wakes the caller (a keeper that turns kept sends no SIGCHLD), so the tree is
 /// looked at again after a pause that grows with the time already spent.
@@ -52,6 +52,21 @@ pub struct Report {
     pub stopped_jobs: usize,
     /// Keepers without an owner, which live on.
     pub kept_jobs: usize,
+}
+
+impl Report {
+    /// A keeper that stays only to hold spared processes is reported as those.
+    fn add_kept(&mut self, keeper: &Process, spare: &SpareList) {
+        let held =
+            descendants(keeper.pid()).into_iter().filter(|process| process.parent == Some(keeper.pid()));
+        let named = |process| {
+            spare.rule_for(&process).map(|rule| Named { name: rule.name.clone(), ..(&process).into() })
+        };
+        match held.map(named).collect::<Option<Vec<_>>>() {
+            Some(spared) if !spared.is_empty() => self.spared.extend(spared),
+            _ => self.kept_jobs += 1,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -201,7 +216,10 @@ impl Teardown {
             match standing {
                 Standing::Ordinary | Standing::Delegate => report.unstoppable.push(process.into()),
                 Standing::Spared(rule) => report.spared.push(Named { name: rule.clone(), ..process.into() }),
-                Standing::Exempt => report.kept_jobs += usize::from(process.role() == Some(Role::Kept)),
+                Standing::Exempt if process.role() == Some(Role::Kept) => {
+                    report.add_kept(process, &self.plan.spare)
+                }
+                Standing::Exempt => {}
             }
         }
         report.stopped = self.signalled.values().cloned().collect();

@@ -16,7 +16,10 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{PidfdFlags, getpid, pidfd_open, pidfd_send_signal};
 
 pub(super) use libc::__errno_location as errno_location;
-pub use proc::{Children, all_pids, arguments, environment, listening_ports, waits_for_terminal_input};
+pub use proc::{
+    Children, all_pids, arguments, cgroup_of, environment, listening_ports, own_cgroup_folder,
+    waits_for_terminal_input,
+};
 pub(super) use proc::{cost, place, process, shares_namespaces};
 
 use super::{Identity, Pid, Process, Role, Signal};
@@ -40,10 +43,23 @@ pub(super) fn signal(identity: Identity, signal: Signal) -> io::Result<()> {
     Ok(pidfd_send_signal(exit_notice(identity)?, signal)?)
 }
 
-/// The pid that sent a signal with `kill` or the like; 0 if it is outside our namespace.
-pub(super) fn sender(info: &libc::siginfo_t) -> Option<i32> {
+pub(super) fn sender(info: &libc::siginfo_t) -> Option<Pid> {
     // SAFETY: codes up to SI_USER come from processes, and carry a pid.
-    (info.si_code <= libc::SI_USER).then(|| unsafe { info.si_pid() })
+    (info.si_code <= libc::SI_USER)
+        .then(|| unsafe { info.si_pid() })
+        .and_then(|pid| Pid::from_raw(pid.max(0)))
+}
+
+/// Returns what `fork` would. Moving a process afterwards can stall for many milliseconds.
+pub(super) fn fork_into_cgroup(cgroup: BorrowedFd<'_>) -> libc::pid_t {
+    // `struct clone_args` of `linux/sched.h`, which libc offers on some targets only.
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    let (flags, exit_signal, cgroup) = (CLONE_INTO_CGROUP, libc::SIGCHLD as u64, cgroup.as_raw_fd() as u64);
+    let arguments: [u64; 11] = [flags, 0, 0, 0, exit_signal, 0, 0, 0, 0, 0, cgroup];
+    // SAFETY: without CLONE_VM this is a fork, and the caller has one thread.
+    unsafe {
+        libc::syscall(libc::SYS_clone3, arguments.as_ptr(), mem::size_of_val(&arguments)) as libc::pid_t
+    }
 }
 
 /// Call from the main thread: the role is that thread's name.
@@ -57,9 +73,8 @@ pub(super) fn role(process: &Process) -> Option<Role> {
     process.name.parse().ok()
 }
 
-pub fn role_of(pid: Pid) -> Option<Role> {
-    role(&process(pid).ok()?)
-}
+/// A name goes with its process.
+pub(super) fn forget_role() {}
 
 /// A path that runs this very binary, even after its file was replaced. Valid only in this process.
 pub fn own_program() -> PathBuf {

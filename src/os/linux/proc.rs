@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
 use procfs::FromRead;
@@ -12,7 +12,7 @@ use procfs::net::TcpState;
 use procfs::process::Stat;
 use rustix::process::getpid;
 
-use crate::os::identity::{Place, is_missing};
+use crate::os::identity::{Place, boot_number, is_missing};
 use crate::os::table::{Cost, strings};
 use crate::os::{Identity, Pid, Process, descendants};
 
@@ -45,8 +45,7 @@ pub(in crate::os) fn place() -> io::Result<Place> {
         return Err(io::Error::other("/proc belongs to another PID namespace"));
     }
     let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").map_err(unusable)?;
-    let digits = boot_id.chars().filter_map(|digit| digit.to_digit(16)).take(12);
-    let boot = digits.fold(0, |boot, digit| boot << 4 | u64::from(digit));
+    let boot = boot_number(&boot_id);
     // A kernel built without PID namespaces has no such link.
     let namespace = fs::read_link("/proc/self/ns/pid").ok().and_then(|link| inode(&link, "pid")).unwrap_or(0);
     Ok(*PLACE.get_or_init(|| Place { boot, namespace }))
@@ -96,6 +95,20 @@ pub fn arguments(pid: Pid) -> Vec<String> {
 /// `NAME=value` entries; empty if the process is gone or not ours to read.
 pub fn environment(pid: Pid) -> Vec<String> {
     strings(&fs::read(path(pid, "environ")).unwrap_or_default()).collect()
+}
+
+/// The process's path in the cgroup v2 hierarchy.
+pub fn cgroup_of(pid: Pid) -> Option<String> {
+    let memberships = fs::read_to_string(path(pid, "cgroup")).ok()?;
+    memberships.lines().find_map(|line| line.strip_prefix("0::")).map(str::to_owned)
+}
+
+pub fn own_cgroup_folder() -> Option<PathBuf> {
+    let ours = cgroup_of(getpid())?;
+    // The second is where systemd mounts it beside the version 1 hierarchies.
+    let folders =
+        ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(|mount| PathBuf::from(format!("{mount}{ours}")));
+    folders.into_iter().find(|folder| folder.join("cgroup.controllers").exists())
 }
 
 pub(in crate::os) fn shares_namespaces(pid: Pid) -> bool {
