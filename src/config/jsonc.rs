@@ -62,6 +62,12 @@ pub fn write(path: &Path, text: &str) -> io::Result<()> {
     Ok(())
 }
 
+/// A file with nothing but comments is `null`. `path` is for errors.
+pub fn parse(path: &Path, text: &str) -> Result<Value, Problem> {
+    jsonc_parser::parse_to_serde_value(text, &ParseOptions::default())
+        .map_err(|error| syntax_problem(path, &error))
+}
+
 pub(super) fn leaves(path: &Path, text: &str) -> Result<Vec<Leaf>, Problem> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default());
     let mut leaves = Vec::new();
