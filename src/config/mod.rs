@@ -9,6 +9,7 @@ mod problem;
 mod settings;
 mod sources;
 mod spellings;
+mod teardown;
 mod units;
 mod write;
 

@@ -1,1 +1,3 @@
-//! render
+//! All text for people and models.
+
+pub mod prompt;

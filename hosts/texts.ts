@@ -1,0 +1,22 @@
+// Generated from the Rust source by `UPDATE=1 cargo test --lib typescript`.
+
+export const TEXTS = {
+  bashDescription: "A slow command moves to the background by itself; its result comes later as a message.",
+  bashBackground: "Return at once; the result comes later as a message.",
+  guidelineResults: "A background_bash_result message is that command's final result, and wakes you. Never poll, sleep or rerun to wait for it: do other work or end your turn.",
+  guidelineJobs: "In bash: `tend list`, `tend tail ID [--new] [--grep RE]`, `tend wait ID`, `tend kill ID` (never pkill), `tend restart ID`.",
+  guidelineServers: "Start a server with `tend run --name N --ready-port P [--watch RE] -- CMD`: it returns once up (or use --ready-line RE), and matching lines wake you. For prompts or a REPL: `tend run --tty -- CMD`, then `tend send ID TEXT`.",
+  taskDescription: "Delegate to a subagent. Policy may run it in the background; its answer then wakes you.",
+  taskBgDescription: "Start a subagent in the background. Its answer wakes you; `tend wait|kill ID` work on it.",
+  taskAgent: "Agent name",
+  taskPrompt: "The whole task",
+  taskTitle: "A few words",
+  taskFollowUp: "Send prompt to this earlier task",
+  taskWorktree: "Work in its own git worktree",
+  commandTask: "Subagent tasks: list, show, logs, kill, move-bg, policy",
+  commandJobs: "Pick a job, read its log, stop it",
+  commandProcessGuard: "Cleanup: status, ps, doctor, cleanup-session",
+  commandGuard: "Show the guard's settings",
+  commandPluginPg: "Turn the guard on or off: enable, disable, status",
+  keyBackground: "Move running commands to the background",
+} as const;

@@ -1,0 +1,108 @@
+//! Telling others that a record has changed, and waiting to be told.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use super::{Folder, Store};
+use crate::job::{Job, JobKey};
+use crate::os::{self, Doorbell, Identity, Interest, Liveness};
+use crate::protocol::SupervisorClient;
+use crate::protocol::host::Request;
+
+fn open_doorbell(folder: &Folder) -> std::io::Result<File> {
+    let mut options = File::options();
+    options.write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(folder.doorbell())
+}
+
+impl Store {
+    /// For the supervisor of `owner`, which then calls `take_own_changes`.
+    pub fn supervise(&mut self, owner: Identity) {
+        self.supervised = Some(owner);
+    }
+
+    pub fn take_own_changes(&self) -> Vec<Job> {
+        self.own_changes.take()
+    }
+
+    /// Failures are passed over: the record is safe, and a supervisor that starts later reads it.
+    pub(super) fn announce(&self, changed: Vec<Job>) {
+        let rings = !changed.is_empty();
+        for job in changed {
+            if self.supervised == Some(job.scope.owner) {
+                self.own_changes.borrow_mut().push(job);
+            } else if let Some(folder) = self.folder.as_ref().filter(|_| job.scope.has_model())
+                && let Ok(mut supervisor) = SupervisorClient::connect(job.scope.owner, folder.path())
+            {
+                supervisor.tell(Request::Changed { key: job.key });
+            }
+        }
+        if let Some(folder) = self.folder.as_ref().filter(|_| rings) {
+            let _ = open_doorbell(folder).and_then(|file| file.write_all_at(b"\n", 0));
+        }
+    }
+
+    /// Blocks until `is_done` holds for one of the jobs, and gives it. `None` at the deadline.
+    pub fn wait_for(
+        &self,
+        keys: &[JobKey],
+        deadline: Option<Instant>,
+        is_done: impl Fn(&Job) -> bool,
+    ) -> Result<Option<Job>> {
+        let mut changes: Option<Changes> = None;
+        loop {
+            let mut jobs = keys.iter().map(|&key| self.current(key)).collect::<Result<Vec<_>>>()?;
+            if let Some(done) = jobs.iter().position(&is_done) {
+                return Ok(Some(jobs.swap_remove(done)));
+            }
+            match &changes {
+                _ if deadline.is_some_and(|deadline| Instant::now() >= deadline) => return Ok(None),
+                // Looks again before waiting, since a change may have come in between.
+                None => changes = Some(Changes::watch()?),
+                Some(changes) => changes.wait(&jobs, deadline),
+            }
+        }
+    }
+}
+
+/// Turns readable when any job's record changes.
+pub struct Changes(Doorbell);
+
+impl Changes {
+    pub fn watch() -> Result<Self> {
+        let folder = Folder::locate()?;
+        if !folder.doorbell().exists() {
+            open_doorbell(&Folder::prepare()?)?;
+        }
+        Ok(Self(Doorbell::watch(&folder.doorbell()).context("cannot watch the store for changes")?))
+    }
+
+    pub fn clear(&self) {
+        self.0.clear();
+    }
+
+    /// Blocks until a record changes or the keeper of one of `jobs` dies, which changes none.
+    pub fn wait(&self, jobs: &[Job], deadline: Option<Instant>) {
+        let mut exits: Vec<OwnedFd> = Vec::new();
+        for job in jobs.iter().filter(|job| job.is_running()) {
+            match job.keeper.exit_notice() {
+                Ok(Some(exit)) => exits.push(exit),
+                _ if job.keeper.liveness() == Liveness::Gone => return,
+                // In another namespace, or out of descriptors: its last record still rings.
+                _ => {}
+            }
+        }
+        let fds = exits.iter().map(AsFd::as_fd).chain([self.as_fd()]);
+        os::poll(&fds.map(|fd| (fd, Interest::Read)).collect::<Vec<_>>(), deadline);
+        self.clear();
+    }
+}
+
+impl AsFd for Changes {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
