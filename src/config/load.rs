@@ -56,18 +56,11 @@ pub fn load(project: Option<&Path>) -> Loaded {
         loaded.add_file(&path, format, Author::Project);
     }
     loaded.add_variables();
-    if !loaded.assignments.is_empty() {
-        let values = loaded.assignments.iter().map(|(key, assignment)| (&key[..], &assignment.value));
-        // Each value has passed the same check alone, and no setting depends on another.
-        loaded.config = merge(values).unwrap_or_default();
-    }
-    loaded
+    loaded.merged()
 }
 
 /// The defaults with these values in their place.
-pub(super) fn merge<'a>(
-    values: impl IntoIterator<Item = (&'a [String], &'a Value)>,
-) -> Result<Config, String> {
+fn merge<'a>(values: impl IntoIterator<Item = (&'a [String], &'a Value)>) -> Result<Config, String> {
     let mut document = Value::Object(Map::new());
     for (key, value) in values {
         let slot = key.iter().fold(&mut document, |parent, name| {
@@ -95,6 +88,15 @@ pub(super) fn check(key: &[String], value: &Value) -> Result<(), String> {
 }
 
 impl Loaded {
+    fn merged(mut self) -> Self {
+        if !self.assignments.is_empty() {
+            let values = self.assignments.iter().map(|(key, assignment)| (&key[..], &assignment.value));
+            // Each value has passed the same check alone, and no setting depends on another.
+            self.config = merge(values).unwrap_or_default();
+        }
+        self
+    }
+
     fn add_file(&mut self, path: &Path, format: Format, author: Author) {
         let first_problem = self.problems.len();
         if let Err(problem) = self.try_add_file(path, format, author) {
@@ -180,3 +182,6 @@ fn check_policy_version(schema: &Value) -> Result<Option<String>, String> {
         _ => Err(format!("policy version {version} is not supported, only version 1")),
     }
 }
+
+#[cfg(test)]
+mod tests;

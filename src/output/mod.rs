@@ -11,6 +11,8 @@ mod line;
 mod log;
 mod reader;
 mod screen;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub use capture::Capture;

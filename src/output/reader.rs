@@ -53,11 +53,13 @@ fn tail_of(
 pub struct LogReader {
     file: File,
     offset: u64,
+    /// How much of the note has been read, which offsets cannot say.
+    into_note: u64,
 }
 
 impl LogReader {
     pub fn open(path: &Path, from_offset: u64) -> io::Result<Self> {
-        Ok(Self { file: File::open(path)?, offset: from_offset })
+        Ok(Self { file: File::open(path)?, offset: from_offset, into_note: 0 })
     }
 
     pub fn offset(&self) -> u64 {
@@ -69,21 +71,16 @@ impl io::Read for LogReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let layout = Layout::of(&self.file)?;
-            let position = layout.position_of(self.offset);
-            // A read never ends inside the note, which has no offsets to come back to.
-            let stop = if position < layout.note.start { layout.note.start } else { layout.len };
-            let wanted = (stop - position).min(buffer.len() as u64) as usize;
+            let position = (layout.position_of(self.offset) + self.into_note).min(layout.len);
+            let wanted = (layout.len - position).min(buffer.len() as u64) as usize;
             let read = self.file.read_at(&mut buffer[..wanted], position)?;
             if read == 0 {
                 return Ok(0);
             }
             if Layout::of(&self.file)?.omitted == layout.omitted {
                 let end = position + read as u64;
-                self.offset = layout.offset_at(if layout.note.contains(&position) {
-                    end.max(layout.note.end)
-                } else {
-                    end
-                });
+                self.offset = layout.offset_at(end);
+                self.into_note = if layout.note.contains(&end) { end - layout.note.start } else { 0 };
                 return Ok(read);
             }
         }
