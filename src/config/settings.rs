@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::units::{optional_positive, optional_size, seconds, seconds_or_never, size, whole};
+use crate::job::Host;
 use crate::policy::{Mode, Rules};
 use crate::tree::SpareList;
 
@@ -382,17 +383,29 @@ pub struct Mcp {
     /// How long jobs wait for the host to start the server again.
     #[serde(deserialize_with = "whole::<_, _, 0>")]
     pub grace_period_ms: u64,
+    /// The host that runs a task when the call names none.
+    #[serde(deserialize_with = "agent_host")]
+    #[schemars(with = "Option<String>", extend("enum" = ["pi", "opencode", "claude", "codex", null]))]
+    pub default_host: Option<Host>,
 }
 
 impl Default for Mcp {
     fn default() -> Self {
-        Self { grace_period_ms: 10_000 }
+        Self { grace_period_ms: 10_000, default_host: None }
     }
 }
 
 impl Mcp {
     pub fn grace_period(&self) -> Duration {
         Duration::from_millis(self.grace_period_ms)
+    }
+}
+
+fn agent_host<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Host>, D::Error> {
+    let Some(name) = Option::<String>::deserialize(input)? else { return Ok(None) };
+    match name.to_lowercase().parse() {
+        Ok(host @ (Host::Pi | Host::Opencode | Host::Claude | Host::Codex)) => Ok(Some(host)),
+        _ => Err(serde::de::Error::custom(format!("{name:?} is not pi, opencode, claude or codex"))),
     }
 }
 
