@@ -7,6 +7,12 @@ pub const TEXTS: &[(&str, &str)] = &[
         "A slow command moves to the background by itself; its result comes later as a message.",
     ),
     ("bashBackground", "Return at once; the result comes later as a message."),
+    ("bashTrimmed", "[This stored result was too long, so only its end is shown.]"),
+    (
+        "bashTaken",
+        "tend is not running your commands, because {source} provides the `bash` tool. To let tend run them, \
+         remove it with `pi remove {source}` and restart Pi.",
+    ),
     (
         "guidelineResults",
         "A background_bash_result message is that command's final result, and wakes you. Never poll, sleep or \
@@ -31,7 +37,7 @@ pub const TEXTS: &[(&str, &str)] = &[
         "taskBgDescription",
         "Start a subagent in the background. Its answer wakes you; `tend wait|kill ID` work on it.",
     ),
-    ("taskAgent", "Agent name"),
+    ("taskAgent", "general, or an agent the user defined"),
     ("taskPrompt", "The whole task"),
     ("taskTitle", "A few words"),
     ("taskFollowUp", "Send prompt to this earlier task"),

@@ -10,12 +10,15 @@ import { isAlive } from "./processes.ts";
 export class Gate {
   /** Shell text that returns once the gate is open. */
   readonly wait: string;
+  /** Shell text that opens it. */
+  readonly release: string;
   readonly #pipe: number;
 
   constructor(path: string) {
     execFileSync("mkfifo", [path]);
     this.#pipe = openSync(path, constants.O_RDWR);
     this.wait = `read -r _ <${path}`;
+    this.release = `seq 256 >${path}`;
   }
 
   open(): void {

@@ -1,0 +1,106 @@
+// One Pi session's link to the supervisor.
+//
+// Pi's `pi` and `ctx` objects throw once their session has shut down, and from a callback that
+// kills Pi. So callbacks go through a Session, and check `closed` after every wait.
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { type Announcement, Client, type Variables } from "../client.ts";
+import type { CloseReason, Opened } from "../protocol.ts";
+
+type Shared = { client: Client; session?: Session; untold: string[] };
+type Listener<T extends Announcement["type"]> = (event: Extract<Announcement, { type: T }>) => void;
+
+/** A reload resets every module, and the supervisor has to outlast it. */
+const holder = globalThis as { tendForPi?: Shared };
+
+function share(interactive: boolean): Shared {
+  const onEvent = (event: Announcement): void => {
+    const { session, untold } = holder.tendForPi as Shared;
+    if (session) session.receive(event);
+    else if (event.type === "warning") untold.push(event.text);
+  };
+  holder.tendForPi ??= { client: new Client({ host: "pi", interactive, onEvent }), untold: [] };
+  return holder.tendForPi;
+}
+
+function identityVariables(): Variables {
+  const names = Object.keys(process.env).filter((name) => /^(PI_LANE|PBB)_/.test(name));
+  return Object.fromEntries(names.map((name) => [name, process.env[name] ?? ""]));
+}
+
+export class Session {
+  readonly id: string;
+  readonly ctx: ExtensionContext;
+  readonly client: Client;
+  /** Undefined until the supervisor has answered. */
+  opened: Opened | undefined;
+  closed = false;
+  readonly #shared: Shared;
+  readonly #tools: string[];
+  readonly #listeners = new Set<(event: Announcement) => void>();
+  #opening: { identity: string; reply: Promise<Opened> } | undefined;
+
+  constructor(ctx: ExtensionContext, tools: string[]) {
+    this.id = ctx.sessionManager.getSessionId();
+    this.ctx = ctx;
+    this.#tools = tools;
+    this.#shared = share(ctx.hasUI);
+    this.#shared.session = this;
+    this.client = this.#shared.client;
+    for (const text of this.#shared.untold.splice(0)) this.show(text, "warning");
+    this.on("warning", ({ text }) => this.show(text, "warning"));
+    // Pi's start does not wait for this, and the client reports a failure.
+    this.open().catch(() => {});
+  }
+
+  /** Opens the session, and does so again if pi-lane has changed its identity since. */
+  open(): Promise<Opened> {
+    const identity = identityVariables();
+    if (this.#opening?.identity === JSON.stringify(identity)) return this.#opening.reply;
+    const reply = this.client.open({
+      session: this.id,
+      file: this.ctx.sessionManager.getSessionFile(),
+      project: this.ctx.isProjectTrusted() ? this.ctx.cwd : undefined,
+      identity,
+      tools: this.#tools,
+    });
+    this.#opening = { identity: JSON.stringify(identity), reply };
+    reply.then(
+      (opened) => {
+        this.opened = opened;
+      },
+      () => {
+        this.#opening = undefined;
+      },
+    );
+    return reply;
+  }
+
+  /** Returns a function that stops listening. */
+  on<T extends Announcement["type"]>(type: T, listener: Listener<T>): () => void {
+    const filtered = (event: Announcement): void => {
+      if (event.type === type) listener(event as Extract<Announcement, { type: T }>);
+    };
+    this.#listeners.add(filtered);
+    return () => this.#listeners.delete(filtered);
+  }
+
+  receive(event: Announcement): void {
+    if ("session" in event && event.session !== this.id) return;
+    for (const listener of this.#listeners) listener(event);
+  }
+
+  show(text: string, level: "info" | "warning" | "error"): void {
+    if (this.closed) return;
+    if (this.ctx.hasUI) this.ctx.ui.notify(text, level);
+    else process.stderr.write(`${text}\n`);
+  }
+
+  async close(reason: CloseReason): Promise<void> {
+    this.closed = true;
+    this.#shared.session = undefined;
+    const { untold } = this.#shared;
+    untold.push(...(await this.client.close(this.id, reason)));
+    // Otherwise the next session shows them, as Pi is about to clear the screen.
+    if (reason === "quit") for (const text of untold.splice(0)) process.stderr.write(`${text}\n`);
+  }
+}
