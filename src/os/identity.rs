@@ -153,3 +153,66 @@ pub(super) fn boot_number(uuid: &str) -> u64 {
     let digits = uuid.chars().filter_map(|digit| digit.to_digit(16)).take(12);
     digits.fold(0, |boot, digit| boot << 4 | u64::from(digit))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Child, Command, Stdio};
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::os::{Interest, poll};
+
+    /// It runs until its input closes.
+    fn bystander() -> (Child, Identity) {
+        let child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let identity = Identity::of(Pid::from_child(&child)).unwrap();
+        (child, identity)
+    }
+
+    #[test]
+    fn a_live_pid_under_another_identity_gets_no_signal() {
+        let (mut child, real) = bystander();
+        let Place { boot, namespace } = real.place;
+        for (stale, liveness) in [
+            (Identity { started: real.started + 1, ..real }, Liveness::Gone),
+            (Identity { place: Place { boot: boot ^ 1, namespace }, ..real }, Liveness::Gone),
+            (Identity { place: Place { boot, namespace: namespace ^ 1 }, ..real }, Liveness::Elsewhere),
+        ] {
+            assert_eq!(stale.liveness(), liveness);
+            assert!(!stale.signal(Signal::KILL).unwrap());
+        }
+        assert!(child.wait().unwrap().success());
+    }
+
+    #[test]
+    fn a_process_is_gone_before_it_is_reaped() {
+        let (mut child, identity) = bystander();
+        let notice = identity.exit_notice().unwrap().unwrap();
+        assert_eq!(identity.liveness(), Liveness::Alive);
+        assert!(identity.signal(Signal::KILL).unwrap());
+        assert!(poll(&[(notice.as_fd(), Interest::Read)], None)[0].read);
+        assert_eq!(identity.liveness(), Liveness::Gone);
+        assert!(identity.exit_notice().unwrap().is_none());
+        assert_eq!(child.wait().unwrap().signal(), Some(9));
+    }
+
+    #[test]
+    fn pids_that_mean_many_processes_are_refused() {
+        for text in ["0-1-1-1", "-1-1-1-1", "1-1-1", "1-1-1-1-1", ""] {
+            assert!(text.parse::<Identity>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..<_>::default() })]
+
+        #[test]
+        fn text_round_trips(pid in 1..i32::MAX, started: u64, boot: u64, namespace: u64) {
+            let identity = Identity { pid: Pid::from_raw(pid).unwrap(), started, place: Place { boot, namespace } };
+            prop_assert_eq!(identity.to_string().parse(), Ok(identity));
+        }
+    }
+}

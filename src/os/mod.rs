@@ -21,8 +21,8 @@ use macos as system;
 pub use identity::{Identity, Liveness, default_owner};
 pub use poll::{Interest, Ready, poll};
 pub use process::{
-    Reaped, Role, close_inherited, die_by, exit_now, fork, fork_into_cgroup, reap, reap_or_notice_pause,
-    role_of, uid,
+    Reaped, Role, await_child, close_inherited, die_by, end_child, exit_now, fork, fork_into_cgroup, reap,
+    reap_or_notice_pause, role_of, uid,
 };
 pub use rustix::process::{Pid, Signal};
 pub use signals::{Received, Signals, parse_signal, raise_with_default_action, signal_name};

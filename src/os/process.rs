@@ -8,7 +8,7 @@ use std::{fs, io};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, WaitOptions};
 
-use super::{Pid, Process, Signal, signals, system};
+use super::{Identity, Pid, Process, Signal, signals, system};
 
 /// What one of our own processes is for. Reapers read it without the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -92,6 +92,19 @@ pub fn reap() -> Reaped {
 /// Like `reap`, but also reports a child that has stopped or been continued.
 pub fn reap_or_notice_pause() -> Reaped {
     wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED)
+}
+
+/// Blocks until this child has ended, and reaps it. `None` if it was reaped before.
+pub fn await_child(pid: Pid) -> Option<ExitStatus> {
+    let ended = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(pid), WaitOptions::empty()));
+    ended.ok()?.map(|(_, status)| ExitStatus::from_raw(status.as_raw()))
+}
+
+/// Kills and reaps a child of our own making, unless it was reaped before.
+pub fn end_child(child: Identity) {
+    if Identity::of(child.pid()).is_ok_and(|holder| holder == child) && child.signal(Signal::KILL).is_ok() {
+        await_child(child.pid());
+    }
 }
 
 fn wait(options: WaitOptions) -> Reaped {

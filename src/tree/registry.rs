@@ -161,3 +161,134 @@ pub fn sample(now: Instant) {
 pub(super) fn sampled_tops() -> Option<Vec<Process>> {
     with_sampler(|sampler| sampler.registry.refresh())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const INIT: usize = 0;
+    const ROOT: usize = 1;
+
+    #[derive(Clone, Debug)]
+    enum Step {
+        Fork(usize),
+        FoundSession(usize),
+        FoundGroup(usize),
+        Exit(usize),
+        Look,
+    }
+
+    /// A process table that hands out the lowest pid not in use, so that reuse is common.
+    struct World {
+        /// Each process, and whether it truly descends from the root.
+        live: Vec<(Process, bool)>,
+        clock: u64,
+    }
+
+    impl World {
+        /// The root leads a shell's job, which a stranger shares.
+        fn new() -> Self {
+            let name = "init".to_owned();
+            let (identity, one) = ("1-0-0-0".parse().unwrap(), Pid::from_raw(1));
+            let init = Process {
+                identity,
+                name,
+                parent: None,
+                group: one,
+                session: one,
+                has_terminal: false,
+                exited: false,
+            };
+            let mut world = Self { live: vec![(init, false)], clock: 0 };
+            world.fork(INIT);
+            world.fork(INIT);
+            let job = Some(world.live[ROOT].0.pid());
+            (world.live[ROOT].0.group, world.live[2].0.group) = (job, job);
+            world
+        }
+
+        fn fork(&mut self, index: usize) {
+            let taken = |pid: Pid| {
+                self.live.iter().any(|(p, _)| [Some(p.pid()), p.group, p.session].contains(&Some(pid)))
+            };
+            let pid = (1..).filter_map(Pid::from_raw).find(|&pid| !taken(pid)).unwrap();
+            self.clock += 1;
+            let (parent, descends) = self.live[index].clone();
+            let identity = format!("{pid}-{:x}-0-0", self.clock).parse().unwrap();
+            self.live.push((
+                Process { identity, parent: Some(parent.pid()), ..parent },
+                descends || index == ROOT,
+            ));
+        }
+
+        fn apply(&mut self, step: &Step) {
+            let (count, init) = (self.live.len(), Some(self.live[INIT].0.pid()));
+            match *step {
+                Step::Fork(index) => self.fork(index % count),
+                Step::FoundSession(index) | Step::FoundGroup(index) if index % count > ROOT => {
+                    let process = &mut self.live[index % count].0;
+                    process.group = Some(process.pid());
+                    if matches!(step, Step::FoundSession(_)) {
+                        process.session = process.group;
+                    }
+                }
+                Step::Exit(index) if index % count > ROOT => {
+                    let dead = Some(self.live.remove(index % count).0.pid());
+                    self.live.iter_mut().filter(|(p, _)| p.parent == dead).for_each(|(p, _)| p.parent = init);
+                }
+                _ => {}
+            }
+        }
+
+        fn show_to(&self, registry: &mut Registry) {
+            registry.absorb(self.live.iter().map(|(process, _)| process.clone()).collect(), |_| false);
+        }
+
+        fn family(&self) -> HashSet<Identity> {
+            let descendants = self.live.iter().filter(|(_, descends)| *descends);
+            descendants.chain([&self.live[ROOT]]).map(|(process, _)| process.identity).collect()
+        }
+    }
+
+    fn steps() -> impl Strategy<Value = Vec<Step>> {
+        let index = || 0..64usize;
+        let step = prop_oneof![
+            4 => index().prop_map(Step::Fork),
+            1 => index().prop_map(Step::FoundSession),
+            1 => index().prop_map(Step::FoundGroup),
+            3 => index().prop_map(Step::Exit),
+            2 => Just(Step::Look),
+        ];
+        prop::collection::vec(step, 0..80)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..<_>::default() })]
+
+        #[test]
+        fn no_stranger_is_ever_confirmed(steps in steps()) {
+            let mut world = World::new();
+            let mut registry = Registry::new(world.live[ROOT].0.identity, &[]);
+            for step in &steps {
+                world.apply(step);
+                if matches!(step, Step::Look) {
+                    world.show_to(&mut registry);
+                    prop_assert!(registry.confirmed.is_subset(&world.family()));
+                }
+            }
+        }
+
+        #[test]
+        fn no_descendant_is_lost_if_each_change_is_seen(steps in steps()) {
+            let mut world = World::new();
+            let mut registry = Registry::new(world.live[ROOT].0.identity, &[]);
+            for step in &steps {
+                world.apply(step);
+                world.show_to(&mut registry);
+                prop_assert_eq!(&registry.confirmed, &world.family());
+            }
+        }
+    }
+}

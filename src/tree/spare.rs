@@ -129,3 +129,45 @@ impl Default for SpareList {
         ])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spared_as(name: &str, command_line: &str) -> Option<String> {
+        let mut rules = SpareList::default().0.into_iter();
+        rules.find(|rule| rule.names(name) && rule.accepts(command_line)).map(|rule| rule.name)
+    }
+
+    #[test]
+    fn the_users_own_and_shared_programs_are_spared() {
+        for (name, command_line, rule) in [
+            ("tmux: server", "tmux new-session -d -s work", "tmux"),
+            ("screen", "SCREEN -dmS work", "screen"),
+            ("ssh", "ssh: /home/a/.ssh/cm-host [mux]", "ssh control master"),
+            ("chromium-browse", "/usr/bin/chromium-browser https://example.org", "browser"),
+            ("firefox", "firefox --new-tab index.html", "browser"),
+            ("java", "java -cp x.jar org.gradle.launcher.daemon.bootstrap.GradleDaemon 8.5", "build daemon"),
+        ] {
+            assert_eq!(spared_as(name, command_line).as_deref(), Some(rule), "{command_line}");
+        }
+    }
+
+    #[test]
+    fn private_and_automated_instances_are_not() {
+        for (name, command_line) in [
+            ("tmux: server", "tmux -S /tmp/socket new-session -d"),
+            ("tmux: server", "tmux -Ltest new-session -d"),
+            ("ssh", "ssh -N -L 8080:localhost:80 host"),
+            ("chrome", "/opt/chrome --headless=new"),
+            ("chrome", "/opt/chrome --user-data-dir=/tmp/profile --remote-debugging-pipe"),
+            ("chrome", "/opt/chrome --type=renderer"),
+            ("firefox", "firefox -headless"),
+            ("code", "code --extensionTestsPath=out/test"),
+            ("java", "java -jar server.jar"),
+            ("cod", "cod"),
+        ] {
+            assert_eq!(spared_as(name, command_line), None, "{command_line}");
+        }
+    }
+}
