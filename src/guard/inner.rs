@@ -98,7 +98,7 @@ impl<'a> Inner<'a> {
 
         let status = self.await_end(&signals);
         drop(scope);
-        let report = tree::sweep(super::plan(settings));
+        let report = tree::sweep(settings.plan(tree::Scope::Host));
         drop(self.cgroup);
         recovery::forget(outer, us);
         let clean = super::announce(&report, settings);

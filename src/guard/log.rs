@@ -11,7 +11,7 @@ use crate::output::CappedLog;
 
 const CAP_BYTES: u64 = 1 << 20;
 
-pub(super) fn path(settings: &Guard) -> Result<PathBuf, paths::NoHome> {
+pub fn log_path(settings: &Guard) -> Result<PathBuf, paths::NoHome> {
     settings.log_file.clone().map_or_else(|| Ok(paths::state_dir()?.join("tend.log")), paths::expand_home)
 }
 
@@ -23,7 +23,7 @@ pub fn log(settings: &Guard, level: LogLevel, message: &str) {
     if settings.log_to_stderr {
         super::tell_user(&format!("{level}: {message}"));
     }
-    let Ok(path) = path(settings) else { return };
+    let Ok(path) = log_path(settings) else { return };
     let made =
         path.parent().map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder));
     if let Ok(mut log) = made.and_then(|()| CappedLog::open_append(&path, CAP_BYTES)) {

@@ -14,6 +14,7 @@ mod inner;
 mod log;
 mod outer;
 mod recovery;
+mod running;
 mod summary;
 mod witness;
 
@@ -25,18 +26,20 @@ use std::process::{Command, ExitStatus};
 
 use serde::{Deserialize, Serialize};
 
-pub use log::log;
+pub use log::{log, log_path};
 pub use recovery::recover;
+pub use running::Running;
 pub use summary::summary;
 
 use crate::config::{Guard, LogLevel};
 use crate::os::{self, Identity, Signal};
 use crate::output::plain;
-use crate::tree::{self, Marker, Plan, Report, Scope};
+use crate::tree::{self, Marker, Report};
 
 /// Names the host for every `tend` that runs below it.
 const OWNER_VARIABLE: &str = "TEND_OWNER";
-const SESSION_VARIABLE: &str = "TEND_SESSION";
+/// An enclosing host's, which this one is no part of.
+const SCOPE_VARIABLES: [&str; 4] = [Marker::JOB, "TEND_HOST", "TEND_INSTANCE", "TEND_SESSION"];
 
 /// What a guard passes on to the host instead of acting on it.
 const RELAYED: [Signal; 12] = [
@@ -125,7 +128,9 @@ pub fn run_tracking(mut host: Command, settings: &Guard, tracking: Tracking) -> 
 
 /// Replaces this process with the host. Fails as a shell does: 127 if it is missing, else 126.
 fn become_host(host: &mut Command, guard: Option<Identity>) -> ! {
-    host.env_remove(Marker::JOB).env_remove(SESSION_VARIABLE);
+    for name in SCOPE_VARIABLES {
+        host.env_remove(name);
+    }
     host.envs(guard.map(|guard| (Marker::GUARD, guard.to_string())));
     match Identity::current() {
         Ok(us) => host.env(OWNER_VARIABLE, us.to_string()),
@@ -141,11 +146,6 @@ fn take_charge(settings: &Guard, tracking: Tracking) {
         Tracking::Best => tree::take_charge(settings.registry_interval()),
         Tracking::Sampled => tree::take_charge_by_sampling(settings.registry_interval()),
     }
-}
-
-fn plan(settings: &Guard) -> Plan {
-    let (grace, verify) = (settings.term_grace(), settings.kill_verify());
-    Plan { signal: Signal::TERM, grace, verify, spare: settings.spare.clone(), scope: Scope::Host }
 }
 
 /// Tells the user and the log what a cleanup did, and says whether it was complete.

@@ -160,9 +160,9 @@ impl Outer {
         self.await_host();
         self.witness = None;
         let report = match tree::next_sample() {
-            None => tree::sweep(super::plan(settings)),
+            None => tree::sweep(settings.plan(tree::Scope::Host)),
             // The registry died with the inner guard, and orphans do not come to us.
-            Some(_) => tree::end_survivors(Marker::Guard(inner), super::plan(settings)),
+            Some(_) => tree::end_survivors(Marker::Guard(inner), settings.plan(tree::Scope::Host)),
         };
         cgroup::folder_for(inner, settings).inspect(|folder| cgroup::remove(folder));
         recovery::forget(us, inner);

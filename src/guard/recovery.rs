@@ -11,17 +11,20 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{cgroup, log, summary};
-use crate::config::{Guard, LogLevel, paths};
+use crate::config::{Guard, LogLevel};
 use crate::os::{Identity, Liveness};
+use crate::store::Folder;
 use crate::tree::{self, Marker};
 
+const FOLDER: &str = "guards";
+
 fn folder() -> io::Result<PathBuf> {
-    Ok(paths::state_dir().map_err(io::Error::other)?.join("guards"))
+    Ok(Folder::locate().map_err(io::Error::other)?.path().join(FOLDER))
 }
 
 pub(super) fn record(outer: Identity, inner: Identity, cgroup: Option<&Path>, settings: &Guard) {
     let write = || {
-        let folder = folder()?;
+        let folder = Folder::prepare().map_err(io::Error::other)?.path().join(FOLDER);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let mut file = File::options()
             .write(true)
@@ -74,7 +77,7 @@ fn recover_one(outer: Identity, inner: Identity, settings: &Guard) -> io::Result
     let claim = File::open(&path)?;
     claim.try_lock()?;
     let cgroup = PathBuf::from(OsString::from_vec(fs::read(&path)?));
-    let report = tree::end_survivors(Marker::Guard(inner), super::plan(settings));
+    let report = tree::end_survivors(Marker::Guard(inner), settings.plan(tree::Scope::Host));
     if cgroup.to_string_lossy().contains(&inner.to_string()) {
         cgroup::remove(&cgroup);
     }
