@@ -6,6 +6,7 @@ pub mod jsonc;
 mod load;
 pub mod paths;
 mod problem;
+mod report;
 mod settings;
 mod sources;
 mod spellings;
@@ -15,8 +16,10 @@ mod write;
 
 pub use load::{Assignment, Loaded, Unneeded, load};
 pub use problem::{Origin, Problem};
+pub use report::{Setting, schema};
 pub use settings::{
     Backend, Config, Grant, Guard, History, JobKeys, Jobs, LogLevel, Mcp, Security, Subagents, TaskKeys,
 };
+pub use spellings::parse_key;
 pub use units::{parse_size, parse_time};
 pub use write::{set, unset};

@@ -224,7 +224,7 @@ pub struct Subagents {
     /// How deep tasks may nest. At 1 a task cannot start tasks.
     #[serde(deserialize_with = "whole::<_, _, 0>")]
     pub max_depth: u32,
-    /// The most tasks in one tree of tasks.
+    /// The most tasks that one host may start, at all depths, until none is running.
     #[serde(deserialize_with = "whole::<_, _, 1>")]
     pub max_total: u32,
     /// The agents that work in a git worktree of their own. "*" covers the rest.
@@ -244,7 +244,7 @@ impl Default for Subagents {
             picker_timeout_ms: 2000,
             max_running: 4,
             max_depth: 2,
-            max_total: 24,
+            max_total: 100,
             worktree_by_agent_name: BTreeMap::new(),
             grants: BTreeMap::new(),
             security: Security::default(),

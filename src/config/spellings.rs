@@ -40,6 +40,12 @@ pub(super) fn unneeded(key: &[String]) -> Option<&'static str> {
     find(UNNEEDED, key)
 }
 
+/// Splits a dotted key as typed, in our spelling. An agent's name may itself hold dots.
+pub fn parse_key(key: &str) -> Vec<String> {
+    let parts = if key.starts_with("subagents.") { 3 } else { usize::MAX };
+    own_spelling(key.splitn(parts, '.').map(str::to_owned).collect())
+}
+
 pub(super) fn split(key: &str) -> Vec<String> {
     key.split('.').map(str::to_owned).collect()
 }
