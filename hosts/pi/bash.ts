@@ -53,8 +53,7 @@ async function run(
   options: RequestOptions,
 ): Promise<RunResult | undefined> {
   try {
-    await session.open();
-    return await session.client.request({ type: "run", session: session.id, ...call }, options);
+    return await session.request({ type: "run", session: session.id, ...call }, options);
   } catch (error) {
     if (error instanceof Unavailable) return undefined;
     throw error;

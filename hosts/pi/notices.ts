@@ -65,12 +65,12 @@ export class Notices {
   /** Keeps a headless Pi from exiting while it is owed a result. */
   async hold(state: BoundaryState): Promise<BoundaryResult | undefined> {
     if (state.outcome !== "completed" || state.continue || state.context.pendingMessages.length > 0) return undefined;
-    const { client, id } = this.#session;
+    const session = this.#session;
     this.confirm();
     // A supervisor that died is replaced, and the new one knows the same jobs.
     const hold = (): Promise<boolean> =>
-      client.request({ type: "hold", session: id }).catch((error: unknown) => error instanceof Interrupted);
-    while (!this.#session.closed && (await hold())) {
+      session.request({ type: "hold", session: session.id }).catch((error: unknown) => error instanceof Interrupted);
+    while (!session.closed && (await hold())) {
       const result = await this.atBoundary(state, false);
       if (result) return result;
     }
@@ -91,12 +91,12 @@ export class Notices {
   }
 
   async #take(only_waking: boolean): Promise<Delivery | null> {
-    const { client, id } = this.#session;
+    const session = this.#session;
     const seen = this.#seen();
     try {
-      const delivery = await client.request({ type: "take", session: id, seen, only_waking });
+      const delivery = await session.request({ type: "take", session: session.id, seen, only_waking });
       if (seen.length > 0) this.#confirmed = seen;
-      return this.#session.closed ? null : delivery;
+      return session.closed ? null : delivery;
     } catch {
       // The notices stay in the inbox for the next take.
       return null;

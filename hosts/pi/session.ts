@@ -3,11 +3,14 @@
 // Pi's `pi` and `ctx` objects throw once their session has shut down, and from a callback that
 // kills Pi. So callbacks go through a Session, and check `closed` after every wait.
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { type Announcement, Client, type Variables } from "../client.ts";
-import type { CloseReason, Opened } from "../protocol.ts";
+import { type Announcement, Client, type Reply, type RequestOptions, type Variables } from "../client.ts";
+import type { CloseReason, Opened, Request } from "../protocol.ts";
 
 type Shared = { client: Client; session?: Session; untold: string[] };
 type Listener<T extends Announcement["type"]> = (event: Extract<Announcement, { type: T }>) => void;
+
+/** Starting a process stalls Node for a moment, so that waits until Pi has drawn itself, or for first use. */
+const OPEN_AFTER_MS = 200;
 
 /** A reload resets every module, and the supervisor has to outlast it. */
 const holder = globalThis as { tendForPi?: Shared };
@@ -37,6 +40,7 @@ export class Session {
   readonly #shared: Shared;
   readonly #tools: string[];
   readonly #listeners = new Set<(event: Announcement) => void>();
+  readonly #openLater: NodeJS.Timeout;
   #opening: { identity: string; reply: Promise<Opened> } | undefined;
 
   constructor(ctx: ExtensionContext, tools: string[]) {
@@ -48,8 +52,8 @@ export class Session {
     this.client = this.#shared.client;
     for (const text of this.#shared.untold.splice(0)) this.show(text, "warning");
     this.on("warning", ({ text }) => this.show(text, "warning"));
-    // Pi's start does not wait for this, and the client reports a failure.
-    this.open().catch(() => {});
+    // The client reports a failure.
+    this.#openLater = setTimeout(() => this.open().catch(() => {}), OPEN_AFTER_MS).unref();
   }
 
   /** Opens the session, and does so again if pi-lane has changed its identity since. */
@@ -73,6 +77,12 @@ export class Session {
       },
     );
     return reply;
+  }
+
+  async request<R extends Request>(request: R, options?: RequestOptions): Promise<Reply<R>> {
+    if (this.closed) throw new Error("The session has ended");
+    await this.open();
+    return this.client.request(request, options);
   }
 
   /** Returns a function that stops listening. */
@@ -99,7 +109,8 @@ export class Session {
     this.closed = true;
     this.#shared.session = undefined;
     const { untold } = this.#shared;
-    untold.push(...(await this.client.close(this.id, reason)));
+    clearTimeout(this.#openLater);
+    if (this.#opening) untold.push(...(await this.client.close(this.id, reason)));
     // Otherwise the next session shows them, as Pi is about to clear the screen.
     if (reason === "quit") for (const text of untold.splice(0)) process.stderr.write(`${text}\n`);
   }

@@ -61,8 +61,7 @@ export function registerTask(pi: ExtensionAPI, session: Session, name: keyof typ
     parameters: { type: "object", properties: TOOLS[name].properties, required: ["subagent_type", "prompt"] },
     async execute(callId, parameters, signal, onUpdate, ctx): Promise<AgentToolResult<Omit<TaskResult, "text">>> {
       const input = parameters as Input;
-      await session.open();
-      const { text, ...details } = await session.client.request(
+      const { text, ...details } = await session.request(
         {
           type: "task",
           session: session.id,
