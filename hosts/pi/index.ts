@@ -56,7 +56,8 @@ function deliverNotices(pi: ExtensionAPI, live: () => Live | undefined): void {
   pi.on("before_agent_start", (event) => (event.messageType === "user" ? live()?.notices.withPrompt() : undefined));
   pi.on("agent_start", () => live()?.notices.runStarted());
   pi.on("turn_end", (event) => live()?.notices.atBoundary(event, event.toolResults.length > 0));
-  pi.on("agent_before_settle", (event, ctx) => (ctx.hasUI ? undefined : live()?.notices.hold(event)));
+  pi.on("agent_before_settle", (event) => live()?.notices.hold(event));
+  pi.on("input", () => live()?.notices.releaseHold());
   pi.on("agent_settled", ({ aborted }) => {
     live()?.notices.confirm();
     // After Esc, what is waiting goes with the user's next prompt.

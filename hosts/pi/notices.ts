@@ -9,6 +9,9 @@ import type { Session } from "./session.ts";
 
 export const NOTICE_TYPE = "background_bash_result";
 
+/** A supervisor that dies at every hold must not keep Pi for ever. */
+const MOST_EMPTY_HOLDS = 10;
+
 /** The first card's fields stand at the top, where readers of pi-background-bash's messages look. */
 export type NoticeDetails = Card & { notices?: number[]; moreCards?: Card[] };
 type Message = { customType: string; content: string; display: boolean; details: Partial<NoticeDetails> };
@@ -25,6 +28,7 @@ export class Notices {
   #hasOffered = false;
   /** A run has been asked for, and Pi may still call itself idle. */
   #waking = false;
+  #holding: AbortController | undefined;
 
   constructor(pi: ExtensionAPI, session: Session) {
     this.#pi = pi;
@@ -34,8 +38,8 @@ export class Notices {
 
   /** A busy agent gets its notices from `atBoundary`, and a headless one from `hold`. */
   wakeIfIdle(): void {
-    const { ctx } = this.#session;
-    const canWake = (): boolean => !this.#session.closed && !this.#waking && ctx.hasUI && ctx.isIdle();
+    const { ctx, isHeadless } = this.#session;
+    const canWake = (): boolean => !this.#session.closed && !this.#waking && !isHeadless && ctx.isIdle();
     if (!canWake()) return;
     void this.#take(true).then((delivery) => {
       if (!delivery || !canWake()) return;
@@ -64,17 +68,26 @@ export class Notices {
 
   /** Keeps a headless Pi from exiting while it is owed a result. */
   async hold(state: BoundaryState): Promise<BoundaryResult | undefined> {
-    if (state.outcome !== "completed" || state.continue || state.context.pendingMessages.length > 0) return undefined;
     const session = this.#session;
+    const goesOn = state.continue || state.context.pendingMessages.length > 0;
+    if (!session.isHeadless || state.outcome !== "completed" || goesOn) return undefined;
     this.confirm();
-    // A supervisor that died is replaced, and the new one knows the same jobs.
-    const hold = (): Promise<boolean> =>
-      session.request({ type: "hold", session: session.id }).catch((error: unknown) => error instanceof Interrupted);
-    while (!session.closed && (await hold())) {
-      const result = await this.atBoundary(state, false);
-      if (result) return result;
+    this.#holding = new AbortController();
+    const { signal } = this.#holding;
+    for (let tries = 0; tries < MOST_EMPTY_HOLDS && !signal.aborted; tries++) {
+      // A supervisor that died is replaced, and the new one knows the same jobs.
+      const isOwed = await session
+        .request({ type: "hold", session: session.id }, { signal })
+        .catch((error: unknown) => error instanceof Interrupted);
+      const result = isOwed ? await this.atBoundary(state, false) : undefined;
+      if (result || !isOwed) return result;
     }
     return undefined;
+  }
+
+  /** Lets a subagent take a follow-up while it waits for a job. */
+  releaseHold(): void {
+    this.#holding?.abort();
   }
 
   confirm(): void {

@@ -34,6 +34,8 @@ export class Session {
   readonly id: string;
   readonly ctx: ExtensionContext;
   readonly client: Client;
+  /** Pi ends when the agent rests, so the agent cannot be woken later. */
+  readonly isHeadless: boolean;
   /** Undefined until the supervisor has answered. */
   opened: Opened | undefined;
   closed = false;
@@ -46,6 +48,7 @@ export class Session {
   constructor(ctx: ExtensionContext, tools: string[]) {
     this.id = ctx.sessionManager.getSessionId();
     this.ctx = ctx;
+    this.isHeadless = !ctx.hasUI || (ctx.mode === "rpc" && Boolean(process.env.TEND_TASK));
     this.#tools = tools;
     this.#shared = share(ctx.hasUI);
     this.#shared.session = this;

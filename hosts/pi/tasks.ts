@@ -1,6 +1,12 @@
 // The `task` and `task_bg` tools, and the questions that routing and subagents put to the user.
 import { existsSync } from "node:fs";
-import type { AgentToolResult, ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { resolve } from "node:path";
+import {
+  type AgentToolResult,
+  type ExtensionAPI,
+  parseArgs,
+  type ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
 import { replaceControlCharacters, TruncatedText } from "@earendil-works/pi-tui";
 import type { Variables } from "../client.ts";
 import type { ChildHost, Question, TaskResult } from "../protocol.ts";
@@ -41,10 +47,21 @@ function ownProgram(): string[] {
   return script && existsSync(script) && !process.versions.bun ? [process.execPath, script] : [process.execPath];
 }
 
+/** An extension or its flag may be a permission gate or a sandbox, which a subagent must not escape. */
+function inheritedArguments(): string[] {
+  const { extensions = [], noExtensions, noMcp, unknownFlags } = parseArgs(process.argv.slice(2));
+  return [
+    ...[...unknownFlags].map(([name, value]) => (value === true ? `--${name}` : `--${name}=${value}`)),
+    ...extensions.flatMap((source) => ["--extension", existsSync(source) ? resolve(source) : source]),
+    ...(noExtensions ? ["--no-extensions"] : []),
+    ...(noMcp ? ["--no-mcp"] : []),
+  ].filter((argument) => !argument.startsWith("--agent-dir=")); // Pi has put this one in the environment.
+}
+
 function childHost(pi: ExtensionAPI, { ctx }: Session): ChildHost {
   return {
     host: "pi",
-    program: ownProgram(),
+    program: [...ownProgram(), ...inheritedArguments()],
     env: process.env as Variables,
     model: ctx.model && `${ctx.model.provider}/${ctx.model.id}`,
     thinking: ctx.thinkingLevel,
