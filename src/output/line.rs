@@ -16,7 +16,6 @@ pub(super) struct Line {
     /// The start of a character whose rest has not arrived. vte can drop the byte after a split
     /// character, so it is only given whole ones.
     split_character: Vec<u8>,
-    parser_used: bool,
     string_bytes: usize,
 }
 
@@ -48,19 +47,41 @@ impl Line {
         self.split_character.extend(split);
     }
 
-    fn interpret(&mut self, text: &str) {
-        if !self.parser_used && is_plain(text.as_bytes()) {
-            return self.frame.write(text);
+    /// Copies runs of plain text, and leaves only escape sequences to vte, which is slower.
+    fn interpret(&mut self, mut text: &str) {
+        while !text.is_empty() {
+            if self.frame.in_sequence {
+                text = &text[self.parse_sequence(text)..];
+                continue;
+            }
+            let (run, rest) = text.split_at(plain_len(text.as_bytes()));
+            self.frame.write(run);
+            let mut characters = rest.chars();
+            text = match characters.next() {
+                Some('\x1b') => {
+                    self.frame.in_sequence = true;
+                    rest
+                }
+                Some(character) => {
+                    self.frame.take(character);
+                    characters.as_str()
+                }
+                None => rest,
+            };
         }
-        self.parser_used = true;
+    }
+
+    /// Returns how many bytes vte took before the sequence ended.
+    fn parse_sequence(&mut self, text: &str) -> usize {
         self.frame.acted = false;
-        self.parser.advance(&mut self.frame, text.as_bytes());
-        let inside_string = !self.frame.acted && !text.contains(['\x1b', '\x07']);
-        self.string_bytes = if inside_string { self.string_bytes + text.len() } else { 0 };
+        let taken = self.parser.advance_until_terminated(&mut self.frame, text.as_bytes());
+        let inside_string = self.frame.in_sequence && !self.frame.acted && !text.contains(['\x1b', '\x07']);
+        self.string_bytes = if inside_string { self.string_bytes + taken } else { 0 };
         if self.string_bytes > MAX_STRING_BYTES {
             self.parser.advance(&mut self.frame, b"\x1b]");
             self.string_bytes = 0;
         }
+        taken
     }
 
     /// Marks the end of the bytes: a character that is still split will never be whole.
@@ -73,7 +94,7 @@ impl Line {
     }
 
     pub fn reset(&mut self) {
-        if std::mem::take(&mut self.parser_used) {
+        if std::mem::take(&mut self.frame.in_sequence) {
             // CAN ends any sequence, and costs less than a new parser.
             self.parser.advance(&mut self.frame, b"\x18");
         }
@@ -114,6 +135,8 @@ struct Frame {
     /// The cursor was sent to the first column and has not moved since.
     returned: bool,
     redrawn: bool,
+    /// False only while vte is known to be between sequences.
+    in_sequence: bool,
     /// The parser passed something on, so it is not inside a string.
     acted: bool,
     odd_bytes: usize,
@@ -125,6 +148,19 @@ impl Frame {
             self.erase_to_end();
             self.text.push_str(text);
             self.cursor = self.text.len();
+        }
+    }
+
+    fn take(&mut self, character: char) {
+        match character {
+            '\r' => self.carriage_return(),
+            '\x08' => self.left(1),
+            '\0' => {
+                self.odd_bytes += 1;
+                self.write("␀");
+            }
+            _ if character.is_control() && character != '\t' => {}
+            _ => self.write(character.encode_utf8(&mut [0; 4])),
         }
     }
 
@@ -157,28 +193,23 @@ impl Frame {
 impl vte::Perform for Frame {
     fn print(&mut self, character: char) {
         self.acted = true;
-        if !character.is_control() {
-            self.erase_to_end();
-            self.text.push(character);
-            self.cursor = self.text.len();
-        }
+        self.take(character);
     }
 
     fn execute(&mut self, byte: u8) {
-        self.acted = true;
-        match byte {
-            b'\r' => self.carriage_return(),
-            b'\t' => self.write("\t"),
-            0x08 => self.left(1),
-            0 => {
-                self.odd_bytes += 1;
-                self.write("␀");
-            }
-            _ => {}
-        }
+        self.print(char::from(byte));
+    }
+
+    fn terminated(&self) -> bool {
+        !self.in_sequence
+    }
+
+    fn esc_dispatch(&mut self, _intermediates: &[u8], _ignore: bool, _action: u8) {
+        self.in_sequence = false;
     }
 
     fn csi_dispatch(&mut self, params: &vte::Params, intermediates: &[u8], _ignore: bool, action: char) {
+        self.in_sequence = false;
         let argument = params.iter().next().map_or(0, |param| usize::from(param[0]));
         match (action, intermediates) {
             ('K', []) if argument == 0 => self.erase_to_end(),
@@ -197,13 +228,25 @@ impl vte::Perform for Frame {
     }
 }
 
-/// Whether cleaning would leave these bytes as they are, given that they are UTF-8.
-pub(super) fn is_plain(bytes: &[u8]) -> bool {
+/// How many bytes come before the first that may start a control character.
+fn plain_len(bytes: &[u8]) -> usize {
+    let is_special =
+        |&byte: &u8| (byte < b' ') & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f) | (byte == 0xc2);
     // No early exit within a block, so that the compiler can use vector instructions.
-    let is_control = |byte: u8| (byte < b' ') & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f);
-    let has_c1 = || memchr::memchr_iter(0xc2, bytes).any(|at| matches!(bytes.get(at + 1), Some(0x80..=0x9f)));
-    bytes.chunks(512).all(|block| !block.iter().fold(false, |found, &byte| found | is_control(byte)))
-        && !has_c1()
+    let is_clear = |block: &&[u8; 16]| !block.iter().fold(false, |found, byte| found | is_special(byte));
+    let clear = bytes.as_chunks().0.iter().take_while(is_clear).count() * 16;
+    bytes[clear..].iter().position(is_special).map_or(bytes.len(), |found| clear + found)
+}
+
+/// Whether cleaning would leave these bytes as they are, given that they are UTF-8.
+pub(super) fn is_plain(mut bytes: &[u8]) -> bool {
+    loop {
+        match &bytes[plain_len(bytes)..] {
+            [] => return true,
+            [0xc2, 0xa0..=0xff, rest @ ..] => bytes = rest,
+            _ => return false,
+        }
+    }
 }
 
 fn split_character_len(bytes: &[u8]) -> usize {
