@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{jsonc, load, paths, spellings};
 
 /// Checks `value`, writes it and returns the file's path.
-pub fn set(key: &[&str], value: &Value) -> anyhow::Result<PathBuf> {
+pub fn set(key: &[impl AsRef<str>], value: &Value) -> anyhow::Result<PathBuf> {
     let key = own_key(key);
     if let Some(reason) = spellings::unneeded(&key) {
         bail!("{} needs no value: {reason}", key.join("."));
@@ -19,7 +19,7 @@ pub fn set(key: &[&str], value: &Value) -> anyhow::Result<PathBuf> {
 }
 
 /// Removes a setting from the user's own file, so that the layers below it apply.
-pub fn unset(key: &[&str]) -> anyhow::Result<PathBuf> {
+pub fn unset(key: &[impl AsRef<str>]) -> anyhow::Result<PathBuf> {
     let key = own_key(key);
     change(&key, |top| {
         jsonc::remove(top, &key);
@@ -27,8 +27,8 @@ pub fn unset(key: &[&str]) -> anyhow::Result<PathBuf> {
     })
 }
 
-fn own_key(key: &[&str]) -> Vec<String> {
-    spellings::own_spelling(key.iter().map(|&name| name.to_owned()).collect())
+fn own_key(key: &[impl AsRef<str>]) -> Vec<String> {
+    spellings::own_spelling(key.iter().map(|name| name.as_ref().to_owned()).collect())
 }
 
 fn change(key: &[String], apply: impl FnOnce(&CstObject) -> Result<(), String>) -> anyhow::Result<PathBuf> {

@@ -42,6 +42,25 @@ impl Adapter {
         which::which(self.name).is_ok()
     }
 
+    /// Changes no file unless all of the host's files can be understood.
+    pub fn set_up(&self, dry_run: bool) -> anyhow::Result<Vec<Outcome>> {
+        let plugins = Plugins::locate()?;
+        let edits = (self.edits)(&plugins.stable())?;
+        let apply = |dry_run| edits.iter().map(|edit| edit.apply(&plugins.receipts(), dry_run)).collect();
+        let planned: anyhow::Result<_> = apply(true);
+        if dry_run || planned.is_err() {
+            return planned;
+        }
+        Plugins::unpack()?.make_current()?;
+        apply(false)
+    }
+
+    /// Leaves the unpacked plugins, which a running host may be using.
+    pub fn remove(&self, dry_run: bool) -> anyhow::Result<Vec<Outcome>> {
+        let plugins = Plugins::locate()?.stable();
+        (self.edits)(&plugins)?.iter().map(|edit| edit.remove(&plugins.receipts(), dry_run)).collect()
+    }
+
     /// Whether the host's own settings load tend.
     pub fn is_set_up(&self) -> anyhow::Result<bool> {
         let edits = (self.edits)(&Plugins::locate()?.stable())?;

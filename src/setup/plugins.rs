@@ -20,7 +20,12 @@ use crate::config::paths;
 
 include!(concat!(env!("OUT_DIR"), "/plugins.rs"));
 
-const PROGRAM_NAMES: [&str; 3] = ["tend", "pbb", "pi-guard"];
+/// Links to the binary, by folder. OpenCode chooses a shell's arguments by its file name, so the
+/// wrapper must be able to bear the real shell's.
+const LINKS: [(&str, &[&str]); 2] = [
+    ("bin", &["tend", "pbb", "pi-guard"]),
+    ("opencode-shell", &["bash", "zsh", "sh", "dash", "ksh", "pwsh", "bash-compatible"]),
+];
 
 #[derive(Clone, Debug)]
 pub struct Plugins {
@@ -35,7 +40,7 @@ impl Plugins {
         let executable =
             std::env::current_exe().and_then(fs::canonicalize).context("cannot find tend's own file")?;
         let mut id = DefaultHasher::new();
-        (DIGEST, &executable).hash(&mut id);
+        (DIGEST, LINKS, &executable).hash(&mut id);
         let data_dir = paths::data_dir()?;
         Ok(Self { root: data_dir.join(format!("plugins/{:016x}", id.finish())), data_dir, executable })
     }
@@ -74,7 +79,12 @@ impl Plugins {
         self.path("bin/tend")
     }
 
-    pub fn make_current(&self) -> anyhow::Result<()> {
+    /// Where `tend setup` records what it changed.
+    pub(super) fn receipts(&self) -> PathBuf {
+        self.data_dir.join("setup")
+    }
+
+    pub(super) fn make_current(&self) -> anyhow::Result<()> {
         let current = self.stable().root;
         let link = tempfile::Builder::new().make_in(&self.data_dir, |link| symlink(&self.root, link));
         link.and_then(|link| Ok(link.persist(&current)?))
@@ -99,9 +109,10 @@ impl Plugins {
             let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
             File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(text.as_bytes())?;
         }
-        fs::create_dir_all(staging.path().join("bin"))?;
-        for name in PROGRAM_NAMES {
-            symlink(&self.executable, staging.path().join("bin").join(name))?;
+        for (folder, names) in LINKS {
+            let folder = staging.path().join(folder);
+            fs::create_dir_all(&folder)?;
+            names.iter().try_for_each(|name| symlink(&self.executable, folder.join(name)))?;
         }
         match fs::rename(staging.path(), &self.root) {
             // Another start got there first, with the same files.
