@@ -1,0 +1,258 @@
+//! `tend __agent`: one task from its place in the queue to its stored result.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::conversation::Conversation;
+use super::hosts::{self, Brief, Dialect};
+use super::rights::Rights;
+use super::transcript::Transcript;
+use super::{FollowUp, Instructions, Invocation, LoadPlugin, worktree};
+use crate::config::{self, Grant};
+use crate::job::{EndedBy, Job, JobKey, Report, Slot, Task, Timestamp, TokenUsage};
+use crate::os::{Interest, Signal, Signals};
+use crate::protocol::host::ChildHost;
+use crate::protocol::keeper::ToKeeper;
+use crate::protocol::{Connection, Frame, KeeperClient};
+use crate::store::{Changes, Selection, Store};
+
+/// By these, and names that start with them, the child would take its parent's session for its own.
+const PARENTS_VARIABLES: [&str; 10] = [
+    "TEND_OWNER",
+    "TEND_SESSION",
+    "TEND_INSTANCE",
+    "TEND_HOST",
+    "PBB_",
+    "PI_LANE_",
+    "PI_SESSION_",
+    "CLAUDE_PID",
+    "CLAUDE_CODE_SESSION_ID",
+    "CODEX_THREAD_ID",
+];
+
+/// What reaches a driver from outside: follow-ups, and the signal to stop.
+pub(super) struct Orders {
+    input: Connection,
+    signals: Signals,
+    patience: Duration,
+    pub prompts: VecDeque<String>,
+    /// Set by the signal, which the child gets too. The rest of the grace period is for the record.
+    pub deadline: Option<Instant>,
+}
+
+impl Orders {
+    pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
+        let input = self.input.interests().filter(|_| !self.input.has_ended());
+        input.chain([(self.signals.as_fd(), Interest::Read)])
+    }
+
+    pub fn receive(&mut self) {
+        if !self.signals.drain().is_empty() {
+            self.deadline.get_or_insert_with(|| Instant::now() + self.patience);
+        }
+        self.input.transfer();
+        while let Some(frame) = self.input.next_frame() {
+            match frame {
+                Frame::Message(FollowUp { prompt }) => self.prompts.push_back(prompt),
+                // Plain text, from `tend send`.
+                Frame::Malformed { line, .. } | Frame::Bytes(_, line) => {
+                    self.prompts.push_back(String::from_utf8_lossy(&line).into_owned());
+                }
+            }
+        }
+        self.prompts.retain(|prompt| !prompt.trim().is_empty());
+    }
+}
+
+struct Driver<'a> {
+    store: &'a Store,
+    job: &'a Job,
+    child: &'a ChildHost,
+    load_plugin: LoadPlugin,
+    orders: Orders,
+    transcript: Transcript,
+}
+
+/// Runs the task that the first line of input names. False if the task failed.
+pub fn drive(load_plugin: LoadPlugin) -> Result<bool> {
+    let mut input = Connection::over(std::io::stdin().as_fd().try_clone_to_owned()?, None)?;
+    let Some(Frame::Message(Instructions { task: key, child })) = input.receive(None)? else {
+        bail!("only a keeper starts this command; use `tend task run`");
+    };
+    let store = Store::reopen()?;
+    let job = wait_for_slot(&store, key)?;
+    let task = job.task.as_ref().context("the job is not a task")?;
+    // Without its keeper there is no clock to start.
+    if let Ok(mut keeper) = KeeperClient::connect(job.keeper) {
+        keeper.connection.send(&ToKeeper::StartClock);
+    }
+    let config = config::load(None).config;
+    let orders = Orders {
+        input,
+        signals: Signals::new(&[Signal::TERM, Signal::INT, Signal::HUP])?,
+        patience: config.guard.term_grace() / 4,
+        prompts: [task.prompt.clone()].into(),
+        deadline: None,
+    };
+    let earlier = earlier_usage(&store, task)?.into_iter();
+    let transcript = Transcript::new(job.id.clone(), task.child_session.clone(), earlier);
+    let mut driver = Driver { store: &store, job: &job, child: &child, load_plugin, orders, transcript };
+    if let Err(error) = driver.work(task, &config) {
+        driver.transcript.failed(&format!("{error:#}"));
+    }
+    driver.record()
+}
+
+fn wait_for_slot(store: &Store, key: JobKey) -> Result<Job> {
+    let mut changes: Option<Changes> = None;
+    loop {
+        let job = store.job(key)?;
+        ensure!(job.is_running(), "the task has ended already");
+        let Some(task) = job.task.as_ref().filter(|task| task.slot == Slot::Queued) else { return Ok(job) };
+        // Looking at a holder whose keeper has died gives its slot away, which counts as a change.
+        let tree = store.tree(task.root)?.into_iter().map(|other| store.current(other.key));
+        let tree = tree.collect::<Result<Vec<_>>>()?;
+        match &changes {
+            None => changes = Some(Changes::watch()?),
+            Some(changes) => changes.wait(&tree, None),
+        }
+    }
+}
+
+/// What each earlier task used in the conversation that this one resumes.
+fn earlier_usage(store: &Store, task: &Task) -> Result<Vec<TokenUsage>> {
+    let mut used = Vec::new();
+    if task.child_session.is_some() {
+        store.each_task(Selection::All, Timestamp(0), |other| {
+            used.extend(
+                other.task.filter(|other| other.child_session == task.child_session).and_then(|t| t.usage),
+            );
+            true
+        })?;
+    }
+    Ok(used)
+}
+
+impl Driver<'_> {
+    fn work(&mut self, task: &Task, config: &config::Config) -> Result<()> {
+        let (job, child) = (self.job, self.child);
+        let agents = super::list(job.launch.cwd.path(), child.trusted == Some(true));
+        let agent = agents.find(&task.agent)?;
+        let rights =
+            Rights::of(child.host, agent, child.parent_tools.as_deref(), task.background, &config.subagents);
+        let brief = Brief { job, child, agent, rights, config };
+        while let Some(prompt) = self.orders.prompts.pop_front() {
+            let folder = self.folder(task)?;
+            let outcome = self.converse(&brief, &folder, &prompt);
+            if task.isolate {
+                self.transcript.log(&worktree::finish(self.store, job.key)?);
+            }
+            outcome?;
+            self.orders.receive();
+            if self.orders.deadline.is_some() || self.transcript.error.is_some() {
+                return Ok(());
+            }
+        }
+        self.check_nothing_was_cut_short(config.jobs.headless_wait())
+    }
+
+    fn folder(&self, task: &Task) -> Result<PathBuf> {
+        if task.isolate {
+            worktree::create(self.store, self.job.key)
+        } else {
+            Ok(self.job.launch.cwd.path().into())
+        }
+    }
+
+    fn converse(&mut self, brief: &Brief, folder: &Path, prompt: &str) -> Result<()> {
+        let host = self.child.host;
+        let mut dialect = hosts::for_host(host)?;
+        let command = self.command(brief, &mut *dialect, folder)?;
+        let mut conversation = Conversation::start(self.job, &mut *dialect, command, prompt)?;
+        self.transcript.log(&format!("started {} on {host}", brief.agent.name));
+        let mut stored_session = None;
+        loop {
+            let status = conversation.step(&mut self.orders, &mut self.transcript)?;
+            if self.transcript.session != stored_session {
+                stored_session.clone_from(&self.transcript.session);
+                self.edit_task(|task| task.child_session.clone_from(&stored_session))?;
+            }
+            match (status, self.orders.deadline) {
+                (Some(_), Some(_)) => return Ok(()),
+                (Some(_), None) if self.transcript.error.is_some() => return Ok(()),
+                (Some(status), None) => return conversation.verdict(status, &host.to_string()),
+                (None, Some(deadline)) if Instant::now() >= deadline => return Ok(()),
+                (None, _) => {}
+            }
+        }
+    }
+
+    fn command(&self, brief: &Brief, dialect: &mut dyn Dialect, folder: &Path) -> Result<Command> {
+        let host = self.child.host;
+        let args = dialect.arguments(brief, self.transcript.session.as_deref())?;
+        // The plugin looks after commands and tasks, which a lesser grant cannot start.
+        let mut invocation = match brief.rights.grant {
+            Grant::Full => (self.load_plugin)(host, args),
+            Grant::ReadOnly | Grant::Write => Invocation { args, env: Vec::new() },
+        };
+        dialect.adjust(brief, &mut invocation)?;
+        let usual = [host.to_string()];
+        let words = self.child.program.as_deref().unwrap_or(&usual);
+        let (program, first_args) = words.split_first().context("no program was given")?;
+        let mut command = Command::new(program);
+        command.args(first_args).args(invocation.args).current_dir(folder).env("PWD", folder);
+        for (name, _) in std::env::vars_os() {
+            if PARENTS_VARIABLES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
+                command.env_remove(name);
+            }
+        }
+        if self.job.task.as_ref().is_some_and(|task| task.isolate) {
+            worktree::forget_outer_repository(&mut command);
+        }
+        command.envs(invocation.env).env("TEND_TASK", self.job.key.0.to_string());
+        Ok(command)
+    }
+
+    /// The child stays open for its own jobs only up to a limit, and then stops them.
+    fn check_nothing_was_cut_short(&self, limit: Duration) -> Result<()> {
+        let Some(session) = &self.transcript.session else { return Ok(()) };
+        let was_cut_short = |job: &&Job| {
+            let was_stopped = |by| matches!(by, EndedBy::SessionEnd | EndedBy::OwnerDied);
+            job.key > self.job.key
+                && job.report == Report::Wake
+                && !(job.kept || job.leftover || job.launch.is_service())
+                && job.result().is_none_or(|ending| was_stopped(ending.by))
+                && Duration::from_millis(job.elapsed_ms()) >= limit
+        };
+        let jobs = self.store.list(Selection::Session(session), usize::MAX)?;
+        let commands: Vec<_> = jobs.iter().filter(was_cut_short).map(|job| job.launch.command()).collect();
+        ensure!(
+            commands.is_empty(),
+            "its work was cut short (jobs.headless_wait_seconds): {}",
+            commands.join("; ")
+        );
+        Ok(())
+    }
+
+    fn edit_task(&self, edit: impl FnOnce(&mut Task)) -> Result<()> {
+        self.store.update(self.job.key, |job| job.task.as_mut().map_or((), edit)).map(drop)
+    }
+
+    fn record(self) -> Result<bool> {
+        let Transcript { session, answer, error, denied, .. } = &self.transcript;
+        // The keeper knows who stopped it, which is the true reason.
+        let was_stopped = self.orders.deadline.is_some();
+        let stored = self.edit_task(|task| {
+            (task.child_session, task.answer) = (session.clone(), answer.clone());
+            (task.usage, task.denied) = (self.transcript.usage(), denied.clone());
+            task.error = error.clone().filter(|_| !was_stopped);
+        });
+        stored.context("cannot store the task's result")?;
+        Ok(error.is_none() && !was_stopped)
+    }
+}

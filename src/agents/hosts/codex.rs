@@ -1,0 +1,92 @@
+//! `codex exec`. Codex reads files through its shell, so its own sandbox is what keeps it read-only.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Brief, Dialect, count, items, text, words};
+use crate::agents::approval::Dialog;
+use crate::agents::transcript::{Transcript, describe_call};
+use crate::config::Grant;
+use crate::job::TokenUsage;
+
+#[derive(Default)]
+pub struct Codex {
+    turn_has_ended: bool,
+}
+
+impl Dialect for Codex {
+    fn arguments(&mut self, brief: &Brief, session: Option<&str>) -> Result<Vec<OsString>> {
+        let Brief { child, agent, rights, .. } = brief;
+        let writes = rights.grant != Grant::ReadOnly && !rights.blocked.blocks("apply_patch");
+        let sandbox = if writes { "workspace-write" } else { "read-only" };
+        let mut args = words(["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]);
+        let switches = [
+            ("exec_command", "features.shell_tool=false"),
+            ("spawn_agent", "features.multi_agent=false"),
+            ("web_search", "web_search=\"disabled\""),
+        ];
+        for (_, setting) in switches.into_iter().filter(|(tool, _)| rights.blocked.blocks(tool)) {
+            args.extend(words(["-c", setting]));
+        }
+        if !agent.instructions.is_empty() {
+            let instructions = toml_edit::Value::from(&agent.instructions);
+            args.extend(words(["-c", &format!("developer_instructions={instructions}")]));
+        }
+        args.extend(child.model.iter().map(|model| format!("--model={model}").into()));
+        args.extend(session.into_iter().flat_map(|session| words(["resume", session])));
+        args.push("-".into());
+        Ok(args)
+    }
+
+    fn read(&mut self, event: &Value, transcript: &mut Transcript) -> Option<Dialog> {
+        match text(&event["type"]) {
+            "thread.started" => transcript.session = event["thread_id"].as_str().map(str::to_owned),
+            "item.completed" => read_item(&event["item"], transcript),
+            // It goes on after these, to a retry or to `turn.failed`.
+            "error" => transcript.log(text(&event["message"])),
+            "turn.failed" => {
+                self.turn_has_ended = true;
+                transcript.failed(text(&event["error"]["message"]));
+            }
+            "turn.completed" => {
+                self.turn_has_ended = true;
+                transcript.set_conversation_usage(&usage(&event["usage"]));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn has_finished(&self) -> bool {
+        self.turn_has_ended
+    }
+}
+
+fn read_item(item: &Value, transcript: &mut Transcript) {
+    let call = match text(&item["type"]) {
+        "agent_message" => return transcript.said(text(&item["text"])),
+        "error" => return transcript.log(text(&item["message"])),
+        "command_execution" => describe_call("exec_command", item),
+        "file_change" => describe_call("apply_patch", items(&item["changes"]).first().unwrap_or(item)),
+        "mcp_tool_call" => describe_call(text(&item["tool"]), &item["arguments"]),
+        "web_search" => describe_call("web_search", item),
+        _ => return,
+    };
+    transcript.log(&call);
+    if item["status"] == "declined" {
+        transcript.deny(&call);
+    }
+}
+
+/// Codex counts cached tokens as input too, which the other hosts do not.
+fn usage(usage: &Value) -> TokenUsage {
+    let cache_read_tokens = count(&usage["cached_input_tokens"]);
+    TokenUsage {
+        input_tokens: count(&usage["input_tokens"]).saturating_sub(cache_read_tokens),
+        output_tokens: count(&usage["output_tokens"]),
+        cache_read_tokens,
+        ..TokenUsage::default()
+    }
+}
