@@ -1,20 +1,20 @@
 //! One run of a child host: prompts go in and events come out until it exits.
 
-use std::io::{ErrorKind, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, ChildStderr, Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::approval::Asked;
 use super::driver::Orders;
-use super::hosts::Dialect;
+use super::hosts::{Dialect, not_started};
 use super::transcript::Transcript;
 use crate::job::{Exit, Job};
 use crate::os::{self, Identity, Interest, Pid};
-use crate::output::clean;
+use crate::output::{Cleaner, clean};
 use crate::protocol::{Connection, Frame};
 
 /// How much of the end of its standard error explains a failure.
@@ -30,7 +30,8 @@ pub struct Conversation<'a> {
     input: Option<Connection>,
     events: Connection,
     errors: Option<ChildStderr>,
-    complaint: Vec<u8>,
+    error_lines: Cleaner,
+    complaint: String,
     questions: Vec<Asked>,
 }
 
@@ -56,12 +57,7 @@ impl<'a> Conversation<'a> {
             }
         };
         let started = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut process = started.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => {
-                anyhow!("{} was not found; is it installed and on the PATH?", command.get_program().display())
-            }
-            _ => anyhow!("cannot start {}: {error}", command.get_program().display()),
-        })?;
+        let mut process = started.map_err(|error| not_started(&command, &error))?;
         let events = Connection::over(process.stdout.take().context("it has no output")?.into(), None)?;
         let errors = process.stderr.take();
         errors.iter().try_for_each(|errors| rustix::io::ioctl_fionbio(errors, true))?;
@@ -74,7 +70,8 @@ impl<'a> Conversation<'a> {
             input,
             events,
             errors,
-            complaint: Vec::new(),
+            error_lines: Cleaner::default(),
+            complaint: String::new(),
             questions: Vec::new(),
         })
     }
@@ -88,7 +85,7 @@ impl<'a> Conversation<'a> {
         while status.is_some() && !self.events.has_ended() && self.events_are_waiting() {
             self.read_events(transcript);
         }
-        self.read_errors();
+        self.read_errors(transcript);
         orders.receive();
         if let Some(input) = self.input.as_mut().filter(|_| status.is_none()) {
             input.transfer();
@@ -142,14 +139,19 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    fn read_errors(&mut self) {
+    fn read_errors(&mut self, transcript: &mut Transcript) {
         // As much as a pipe holds, so that one read after the exit misses nothing.
         let mut buffer = vec![0; 64 * 1024];
         match self.errors.as_mut().map(|errors| errors.read(&mut buffer)) {
             Some(Ok(0)) => self.errors = None,
             Some(Ok(length)) => {
-                self.complaint.extend(&buffer[..length]);
-                self.complaint.drain(..self.complaint.len().saturating_sub(COMPLAINT_BYTES));
+                let known = self.complaint.len();
+                self.error_lines.feed(&buffer[..length], &mut self.complaint);
+                self.complaint[known..]
+                    .lines()
+                    .for_each(|line| self.dialect.read_diagnostic(line, transcript));
+                let excess = self.complaint.len().saturating_sub(COMPLAINT_BYTES);
+                self.complaint.drain(..self.complaint.ceil_char_boundary(excess));
             }
             Some(Err(_)) | None => {}
         }
@@ -163,7 +165,7 @@ impl<'a> Conversation<'a> {
             Exit::Code(code) => format!("exited with code {code}"),
             Exit::Signal(signal) => format!("was ended by {}", os::signal_name(signal)),
         };
-        match clean(&self.complaint).trim() {
+        match format!("{}{}", self.complaint, self.error_lines.unfinished()).trim() {
             "" => bail!("{host} {how}"),
             complaint => bail!("{host} {how}: {complaint}"),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -20,20 +20,6 @@ use crate::protocol::host::ChildHost;
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::{Connection, Frame, KeeperClient};
 use crate::store::{Changes, Selection, Store};
-
-/// By these, and names that start with them, the child would take its parent's session for its own.
-const PARENTS_VARIABLES: [&str; 10] = [
-    "TEND_OWNER",
-    "TEND_SESSION",
-    "TEND_INSTANCE",
-    "TEND_HOST",
-    "PBB_",
-    "PI_LANE_",
-    "PI_SESSION_",
-    "CLAUDE_PID",
-    "CLAUDE_CODE_SESSION_ID",
-    "CODEX_THREAD_ID",
-];
 
 /// What reaches a driver from outside: follow-ups, and the signal to stop.
 pub(super) struct Orders {
@@ -145,10 +131,11 @@ impl Driver<'_> {
         let agent = agents.find(&task.agent)?;
         let rights =
             Rights::of(child.host, agent, child.parent_tools.as_deref(), task.background, &config.subagents);
-        let brief = Brief { job, child, agent, rights, config };
+
         while let Some(prompt) = self.orders.prompts.pop_front() {
             let folder = self.folder(task)?;
-            let outcome = self.converse(&brief, &folder, &prompt);
+            let brief = Brief { job, child, agent, rights: &rights, folder: &folder, config };
+            let outcome = self.converse(&brief, &prompt);
             if task.isolate {
                 self.transcript.log(&worktree::finish(self.store, job.key)?);
             }
@@ -169,10 +156,10 @@ impl Driver<'_> {
         }
     }
 
-    fn converse(&mut self, brief: &Brief, folder: &Path, prompt: &str) -> Result<()> {
+    fn converse(&mut self, brief: &Brief, prompt: &str) -> Result<()> {
         let host = self.child.host;
         let mut dialect = hosts::for_host(host)?;
-        let command = self.command(brief, &mut *dialect, folder)?;
+        let command = self.command(brief, &mut *dialect)?;
         let mut conversation = Conversation::start(self.job, &mut *dialect, command, prompt)?;
         self.transcript.log(&format!("started {} on {host}", brief.agent.name));
         let mut stored_session = None;
@@ -192,7 +179,7 @@ impl Driver<'_> {
         }
     }
 
-    fn command(&self, brief: &Brief, dialect: &mut dyn Dialect, folder: &Path) -> Result<Command> {
+    fn command(&self, brief: &Brief, dialect: &mut dyn Dialect) -> Result<Command> {
         let host = self.child.host;
         let args = dialect.arguments(brief, self.transcript.session.as_deref())?;
         // The plugin looks after commands and tasks, which a lesser grant cannot start.
@@ -201,20 +188,8 @@ impl Driver<'_> {
             Grant::ReadOnly | Grant::Write => Invocation { args, env: Vec::new() },
         };
         dialect.adjust(brief, &mut invocation)?;
-        let usual = [host.to_string()];
-        let words = self.child.program.as_deref().unwrap_or(&usual);
-        let (program, first_args) = words.split_first().context("no program was given")?;
-        let mut command = Command::new(program);
-        command.args(first_args).args(invocation.args).current_dir(folder).env("PWD", folder);
-        for (name, _) in std::env::vars_os() {
-            if PARENTS_VARIABLES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
-                command.env_remove(name);
-            }
-        }
-        if self.job.task.as_ref().is_some_and(|task| task.isolate) {
-            worktree::forget_outer_repository(&mut command);
-        }
-        command.envs(invocation.env).env("TEND_TASK", self.job.key.0.to_string());
+        let mut command = brief.command()?;
+        command.args(invocation.args).envs(invocation.env);
         Ok(command)
     }
 

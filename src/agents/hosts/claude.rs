@@ -37,7 +37,7 @@ impl Dialect for Claude {
             args.push(format!("--disallowedTools={}", rights.blocked.tools.join(",")).into());
         }
         // Print mode asks nobody before it runs a project's hooks.
-        if !child.trusted.unwrap_or_else(|| user_trusts(brief.project())) {
+        if !child.trusted.unwrap_or_else(|| user_trusts(brief.job.launch.cwd.path())) {
             args.push("--setting-sources=user".into());
         }
         args.extend(child.model.iter().map(|model| format!("--model={model}").into()));

@@ -1,15 +1,18 @@
 //! `codex exec`. Codex reads files through its shell, so its own sandbox is what keeps it read-only.
 
 use std::ffi::OsString;
+use std::process::Stdio;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
+use toml_edit::InlineTable;
 
-use super::{Brief, Dialect, count, items, text, words};
+use super::{Brief, Dialect, count, items, not_started, text, words};
 use crate::agents::approval::Dialog;
 use crate::agents::transcript::{Transcript, describe_call};
 use crate::config::Grant;
 use crate::job::TokenUsage;
+use crate::output::clean;
 
 #[derive(Default)]
 pub struct Codex {
@@ -22,6 +25,13 @@ impl Dialect for Codex {
         let writes = rights.grant != Grant::ReadOnly && !rights.blocked.blocks("apply_patch");
         let sandbox = if writes { "workspace-write" } else { "read-only" };
         let mut args = words(["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]);
+        if !writes {
+            // A command that a rule allows runs outside the sandbox.
+            args.push("--ignore-rules".into());
+        }
+        if rights.grant != Grant::Full {
+            args.extend(without_outside_tools(brief)?);
+        }
         let switches = [
             ("exec_command", "features.shell_tool=false"),
             ("spawn_agent", "features.multi_agent=false"),
@@ -59,9 +69,34 @@ impl Dialect for Codex {
         None
     }
 
+    /// Its events leave out the calls that it refuses.
+    fn read_diagnostic(&self, line: &str, transcript: &mut Transcript) {
+        if let Some((_, refusal)) =
+            line.split_once("tools::router: error=").filter(|_| line.contains("reject"))
+        {
+            let reason = refusal.split_once("Rejected(\\\"").map_or(refusal, |(_, quoted)| quoted);
+            transcript.deny(reason.trim_end_matches(['\\', '"', ')', ' ', '}']));
+        }
+    }
+
     fn has_finished(&self) -> bool {
         self.turn_has_ended
     }
+}
+
+/// The sandbox does not hold MCP servers, and Codex has no one switch for them all.
+fn without_outside_tools(brief: &Brief) -> Result<Vec<OsString>> {
+    let mut args = words(["-c", "features.apps=false", "-c", "features.plugins=false"]);
+    let mut list = brief.command()?;
+    let listed = list.args(["mcp", "list", "--json"]).args(&args).stdin(Stdio::null()).output();
+    let listed = listed.map_err(|error| not_started(&list, &error))?;
+    let servers: Value = serde_json::from_slice(&listed.stdout)
+        .with_context(|| format!("codex did not list its MCP servers: {}", clean(&listed.stderr).trim()))?;
+    let off =
+        |server: &Value| (text(&server["name"]).to_owned(), InlineTable::from_iter([("enabled", false)]));
+    let servers: InlineTable = items(&servers).iter().map(off).collect();
+    args.extend(words(["-c", &format!("mcp_servers={servers}")]));
+    Ok(args)
 }
 
 fn read_item(item: &Value, transcript: &mut Transcript) {
@@ -82,11 +117,15 @@ fn read_item(item: &Value, transcript: &mut Transcript) {
 
 /// Codex counts cached tokens as input too, which the other hosts do not.
 fn usage(usage: &Value) -> TokenUsage {
-    let cache_read_tokens = count(&usage["cached_input_tokens"]);
+    let (cache_read_tokens, cache_write_tokens) =
+        (count(&usage["cached_input_tokens"]), count(&usage["cache_write_input_tokens"]));
     TokenUsage {
-        input_tokens: count(&usage["input_tokens"]).saturating_sub(cache_read_tokens),
+        input_tokens: count(&usage["input_tokens"])
+            .saturating_sub(cache_read_tokens)
+            .saturating_sub(cache_write_tokens),
         output_tokens: count(&usage["output_tokens"]),
         cache_read_tokens,
+        cache_write_tokens,
         ..TokenUsage::default()
     }
 }

@@ -6,32 +6,72 @@ mod opencode;
 mod pi;
 
 use std::ffi::OsString;
+use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
 use super::approval::Dialog;
 use super::rights::Rights;
 use super::transcript::Transcript;
-use super::{Agent, Invocation};
+use super::{Agent, Invocation, worktree};
 use crate::config::Config;
 use crate::job::{Host, Job};
 use crate::protocol::host::ChildHost;
+
+/// By these, and names that start with them, the child would take its parent's session for its own.
+const PARENTS_VARIABLES: [&str; 10] = [
+    "TEND_OWNER",
+    "TEND_SESSION",
+    "TEND_INSTANCE",
+    "TEND_HOST",
+    "PBB_",
+    "PI_LANE_",
+    "PI_SESSION_",
+    "CLAUDE_PID",
+    "CLAUDE_CODE_SESSION_ID",
+    "CODEX_THREAD_ID",
+];
 
 /// What is asked of a child host.
 pub struct Brief<'a> {
     pub job: &'a Job,
     pub child: &'a ChildHost,
     pub agent: &'a Agent,
-    pub rights: Rights,
+    pub rights: &'a Rights,
+    /// Where it works: the project, or its worktree.
+    pub folder: &'a Path,
     pub config: &'a Config,
 }
 
 impl Brief<'_> {
-    /// The folder that the task was asked for in, also when it works in a worktree.
-    fn project(&self) -> &Path {
-        self.job.launch.cwd.path()
+    /// The host's program, in the task's folder and with the task's environment.
+    pub fn command(&self) -> Result<Command> {
+        let usual = [self.child.host.to_string()];
+        let words = self.child.program.as_deref().unwrap_or(&usual);
+        let (program, first_args) = words.split_first().context("no program was given")?;
+        let mut command = Command::new(program);
+        command.args(first_args).current_dir(self.folder).env("PWD", self.folder);
+        for (name, _) in std::env::vars_os() {
+            if PARENTS_VARIABLES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
+                command.env_remove(name);
+            }
+        }
+        if self.job.task.as_ref().is_some_and(|task| task.isolate) {
+            worktree::forget_outer_repository(&mut command);
+        }
+        command.env("TEND_TASK", self.job.key.0.to_string());
+        Ok(command)
+    }
+}
+
+pub fn not_started(command: &Command, error: &io::Error) -> anyhow::Error {
+    let program = command.get_program().display();
+    match error.kind() {
+        ErrorKind::NotFound => anyhow!("{program} was not found; is it installed and on the PATH?"),
+        _ => anyhow!("cannot start {program}: {error}"),
     }
 }
 
@@ -53,6 +93,9 @@ pub trait Dialect {
 
     /// Takes in one event, and gives the question in it, if there is one.
     fn read(&mut self, event: &Value, transcript: &mut Transcript) -> Option<Dialog>;
+
+    /// Takes in one line of its standard error.
+    fn read_diagnostic(&self, _line: &str, _transcript: &mut Transcript) {}
 
     /// It has said that its work is over, well or badly.
     fn has_finished(&self) -> bool;
