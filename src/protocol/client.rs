@@ -45,7 +45,7 @@ impl KeeperClient {
                     check_version(&version, "the job's keeper")?;
                     deadline = None;
                 }
-                Some(Frame::Message(FromKeeper::Refused { reason })) => bail!(reason),
+                Some(Frame::Message(FromKeeper::Refused { reason, .. })) => bail!(reason),
                 Some(Frame::Message(message)) => return Ok(Some(message)),
                 Some(Frame::Bytes(..) | Frame::Malformed { .. }) => {}
                 None => return Ok(None),

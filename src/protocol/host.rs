@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{JobKeys, TaskKeys};
 use crate::job::{Host, Job, JobId, JobKey, Outcome, Timestamp, TokenUsage};
+use crate::output::Excerpt;
 use crate::policy::Mode;
 
 pub type RequestId = u64;
@@ -70,7 +71,7 @@ pub enum Request {
     Changed { key: JobKey },
     /// From a keeper that cannot use the store.
     #[cfg_attr(test, ts(skip))]
-    Unstored { job: Box<Job> },
+    Unstored { job: Box<Job>, output: Excerpt },
     /// From the keeper of a shell wrapper's command; the connection is a keeper's from here on.
     #[cfg_attr(test, ts(skip))]
     Foreground { session: String },
@@ -228,7 +229,7 @@ pub struct Card {
     pub session_key: String,
     pub instance_id: String,
     pub global_job_id: String,
-    pub pbb_cursor: i64,
+    pub pbb_cursor: u64,
 }
 
 /// One line of a widget or sidebar. Its texts are safe to draw.

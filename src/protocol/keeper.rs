@@ -140,6 +140,7 @@ pub enum FromKeeper {
     /// For the caller, it means that nothing was started.
     Refused {
         reason: String,
+        not_found: bool,
     },
 }
 

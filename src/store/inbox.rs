@@ -134,6 +134,7 @@ impl Store {
                 });
             }
         }
+        notices.retain(|notice| !self.undeleted.borrow().contains(&notice.id));
         Ok(notices)
     }
 
@@ -144,7 +145,8 @@ impl Store {
         if !notices.is_empty()
             && self.db.prepare_cached(&format!("SELECT 1 FROM notices WHERE {known}"))?.exists([&ids])?
         {
-            self.db.execute(&format!("DELETE FROM notices WHERE {known}"), [&ids])?;
+            let deleted = self.db.execute(&format!("DELETE FROM notices WHERE {known}"), [&ids]);
+            deleted.inspect_err(|_| self.undeleted.borrow_mut().extend(notices))?;
         }
         Ok(())
     }

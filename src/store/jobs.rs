@@ -62,8 +62,7 @@ impl Store {
     pub(super) fn check_room(&self, job: &Job, max_running: Option<u32>) -> Result<()> {
         let Scope { session, instance, .. } = &job.scope;
         if let Some(name) = &job.launch.name {
-            let sql =
-                "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ?1 AND session = ?2 AND running";
+            let sql = "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ?1 AND session = ?2 AND running AND json_array_length(record, '$.spared') = 0";
             if let Some(id) = self.db.query_row(sql, [name, session], |row| row.get(0)).optional()? {
                 return Err(Refusal::NameTaken { name: name.clone(), id }.into());
             }
@@ -96,20 +95,6 @@ impl Store {
         job.key = JobKey(self.db.last_insert_rowid());
         changed.push(job.clone());
         Ok(())
-    }
-
-    /// Takes in the record of a keeper that could not use its own store.
-    pub fn adopt(&self, mut job: Job) -> Result<()> {
-        let known = self.select("id = ?1 AND session = ?2", [&job.id.0, &job.scope.session])?;
-        let key = match known.iter().find(|known| known.keeper == job.keeper) {
-            Some(known) => known.key,
-            None => self.write(|changed| {
-                let mut at_start = Job { early_result: None, ending: None, ..job.clone() };
-                self.insert(&mut at_start, changed).map(|()| at_start.key)
-            })?,
-        };
-        job.key = key;
-        self.update(key, |stored| *stored = job).map(drop)
     }
 
     /// The one way to change a record. Gives it as it is afterwards.

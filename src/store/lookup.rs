@@ -14,6 +14,8 @@ pub enum LookupError {
         "there is no job {0:?} here; `tend list` shows this session's ids and names, `tend list --all` the others"
     )]
     Unknown(String),
+    #[error("there is no task {0:?}; `/task list` or `tend task list` shows their ids")]
+    UnknownTask(String),
     #[error("{reference:?} is ambiguous: name one of {}", .choices.join(", "))]
     Ambiguous { reference: String, choices: Vec<String> },
 }

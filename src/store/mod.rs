@@ -35,6 +35,8 @@ pub struct Store {
     /// Changes to this owner's jobs wait in `own_changes` instead of going to its supervisor's socket.
     supervised: Option<Identity>,
     own_changes: RefCell<Vec<Job>>,
+    /// Confirmed notices that could not be deleted, as on a full disk. They do not come again from here.
+    undeleted: RefCell<Vec<i64>>,
     /// What the user should hear about how it was opened.
     pub warning: Option<String>,
 }

@@ -57,11 +57,20 @@ impl Store {
     pub fn in_memory() -> Result<Self> {
         let db = Connection::open_in_memory()?;
         migrate(&db)?;
+        // Hosts remember the ids of notices, so these start above any that a real store has given.
+        db.execute("INSERT INTO sqlite_sequence VALUES ('notices', ?1)", [Timestamp::now().0])?;
         Ok(Self::over(db, None))
     }
 
     fn over(db: Connection, folder: Option<Folder>) -> Self {
-        Self { db, folder, supervised: None, own_changes: RefCell::default(), warning: None }
+        Self {
+            db,
+            folder,
+            supervised: None,
+            own_changes: RefCell::default(),
+            undeleted: RefCell::default(),
+            warning: None,
+        }
     }
 
     fn open_in(folder: &Folder, accept_newer: bool) -> Result<Self> {

@@ -12,8 +12,7 @@ impl Store {
     /// Records a task: holding a slot, queued for one, or ended by a limit.
     pub fn add_task(&self, job: &mut Job, config: &Config) -> Result<()> {
         let Some(task) = job.task.clone() else { return self.add(job, Some(config.jobs.max_running)) };
-        // Lost tasks give their slots back first.
-        self.tree(task.root)?.into_iter().for_each(|other| drop(self.checked(other)));
+        self.live_tree(task.root)?;
         self.write(|changed| {
             self.check_room(job, Some(config.jobs.max_running))?;
             job.id = JobId::new_task();
@@ -46,6 +45,11 @@ impl Store {
     /// The running and queued tasks under one root, oldest first.
     pub fn tree(&self, root: Identity) -> Result<Vec<Job>> {
         self.select("root = ?1 AND running = 1 ORDER BY key", [root.to_string()])
+    }
+
+    /// The same, after recording those that are lost, which gives their slots back.
+    pub fn live_tree(&self, root: Identity) -> Result<Vec<Job>> {
+        Ok(self.tree(root)?.into_iter().map(|job| self.checked(job)).filter(Job::is_running).collect())
     }
 
     /// Gives free slots to the oldest queued tasks. A task with live children counts as waiting
@@ -85,7 +89,7 @@ impl Store {
         })
     }
 
-    /// Tasks that started at or after `since`, newest first, until `take` returns false.
+    /// Finished tasks that started at or after `since`, newest first, until `take` returns false.
     pub fn each_task(
         &self,
         selection: Selection,
@@ -94,14 +98,12 @@ impl Store {
     ) -> Result<()> {
         let (condition, values) = selection.condition();
         let sql = format!(
-            "SELECT key FROM jobs WHERE root IS NOT NULL AND {condition} AND started_at >= {} ORDER BY key DESC",
-            since.0
+            "SELECT key FROM jobs INDEXED BY tasks WHERE root IS NOT NULL AND running = 0 AND {condition} ORDER BY key DESC"
         );
-        // Keys come first, since noticing a lost task writes to the store.
-        let keys: Vec<i64> =
-            self.db.prepare(&sql)?.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?;
-        for key in keys {
-            if !take(self.current(JobKey(key))?) {
+        let mut query = self.db.prepare(&sql)?;
+        for key in query.query_map(values, |row| row.get(0))? {
+            let job = self.job(JobKey(key?))?;
+            if job.started_at < since || !take(job) {
                 break;
             }
         }

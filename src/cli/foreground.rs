@@ -1,0 +1,182 @@
+//! Waiting on a command that runs under a keeper of its own, and passing its output and our signals on.
+
+use std::io::IsTerminal;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use anyhow::{Result, anyhow};
+use rustix::io::Errno;
+
+use super::say;
+use crate::config::Config;
+use crate::job::{EndedBy, Input, Launch};
+use crate::os::{self, Interest, Signal, Signals};
+use crate::protocol::keeper::{Answer, FromKeeper, Live, Release, Spec, ToKeeper};
+use crate::protocol::{Connection, Frame, Stream};
+use crate::render::command;
+use crate::{keeper, tree};
+
+/// What `tend run` exits with when the command goes on in the background.
+pub const MOVED: i32 = 75;
+
+/// Nothing was run.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct NotStarted {
+    reason: String,
+    not_found: bool,
+}
+
+impl NotStarted {
+    /// As `env` and `timeout` do.
+    pub fn code(&self) -> u8 {
+        if self.not_found { 127 } else { 125 }
+    }
+}
+
+/// Passes both streams through, in their order if they go to one place.
+pub fn streams() -> Live {
+    let place = |fd: BorrowedFd<'_>| rustix::fs::fstat(fd).ok().map(|file| (file.st_dev, file.st_ino));
+    Live::Streams { merged: place(std::io::stdout().as_fd()) == place(std::io::stderr().as_fd()) }
+}
+
+/// Piped input is passed on. A keyboard never is.
+pub fn piped_input() -> Input {
+    if std::io::stdin().is_terminal() { Input::Closed } else { Input::Inherited }
+}
+
+/// Becomes the command, for where a keeper cannot or need not run. Returns only on failure.
+pub fn exec(launch: &Launch) -> anyhow::Error {
+    let mut command = keeper::plain_command(launch);
+    if launch.input == Input::Closed {
+        command.stdin(Stdio::null());
+    }
+    let error = keeper::explain(command.exec(), launch);
+    NotStarted { not_found: keeper::is_not_found(&error), reason: format!("{error:#}") }.into()
+}
+
+/// Runs a command as a shell would, and gives the code to exit with. In a sandbox it just runs it.
+pub fn run(spec: Spec, config: Config) -> Result<i32> {
+    if spec.scope.is_sandboxed() {
+        return Err(exec(&spec.launch));
+    }
+    let (launch, is_wrapper, is_untouched) =
+        (spec.launch.clone(), spec.announce, spec.live == Live::Untouched);
+    let answer = wait_for_answer(spec, config)?;
+    if !is_untouched {
+        tell(&answer, &launch);
+    }
+    Ok(match &answer.release {
+        Release::Ended(ending) => ending.status(),
+        // For a model's call, moving is no failure.
+        _ if is_wrapper => 0,
+        _ => MOVED,
+    })
+}
+
+/// Says on standard error what the exit code does not.
+pub fn tell(answer: &Answer, launch: &Launch) {
+    let cause = match &answer.release {
+        Release::Ended(ending) if !matches!(ending.by, EndedBy::Itself | EndedBy::Caller) => {
+            command::status_line(ending, launch)
+        }
+        _ => None,
+    };
+    answer.warnings.iter().chain(&command::remarks(answer)).chain(&cause).for_each(|line| say(line));
+}
+
+/// This process must have one thread and no open store. A signal that ends the command ends us too.
+pub fn wait_for_answer(spec: Spec, config: Config) -> Result<Answer> {
+    let (shares_terminal, guard) = (spec.live == Live::Untouched, config.guard.clone());
+    let signals = Signals::new(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT])?;
+    // If the keeper is killed, what it leaves comes to us. Where that cannot be, the guard is the net.
+    let _ = os::become_reaper();
+    let keeper = keeper::fork(spec, config)?.connection;
+    os::hide_arguments();
+    let mut relay = Relay { keeper, signals, shares_terminal, stopped_by: None };
+    let answer = relay.pump()?;
+    if answer.is_none() {
+        tree::sweep(guard.plan(tree::Scope::Strays));
+    }
+    if let Some(signal) = relay.stopped_by {
+        os::die_by(signal);
+    }
+    answer.ok_or_else(|| anyhow!(command::KEEPER_LOST))
+}
+
+struct Relay {
+    keeper: Connection,
+    signals: Signals,
+    /// The command gets the terminal's signals itself.
+    shares_terminal: bool,
+    stopped_by: Option<Signal>,
+}
+
+impl Relay {
+    fn pump(&mut self) -> Result<Option<Answer>> {
+        loop {
+            match self.keeper.next_frame() {
+                Some(Frame::Message(FromKeeper::Answer(answer))) => return Ok(Some(*answer)),
+                Some(Frame::Message(FromKeeper::Refused { reason, not_found })) => {
+                    return Err(NotStarted { reason, not_found }.into());
+                }
+                Some(Frame::Bytes(Stream::Stderr, bytes)) => self.write(std::io::stderr().as_fd(), &bytes),
+                Some(Frame::Bytes(_, bytes)) => self.write(std::io::stdout().as_fd(), &bytes),
+                Some(_) => {}
+                None if self.keeper.has_ended() => return Ok(None),
+                None => {
+                    let signals = [(self.signals.as_fd(), Interest::Read)];
+                    if os::poll(&signals.into_iter().chain(self.keeper.interests()).collect::<Vec<_>>(), None)
+                        [0]
+                    .read
+                    {
+                        self.pass_signals_on();
+                    }
+                    self.keeper.transfer();
+                }
+            }
+        }
+    }
+
+    fn pass_signals_on(&mut self) {
+        for received in self.signals.drain() {
+            if received.sender.is_some() || !self.shares_terminal || received.signal == Signal::HUP {
+                self.stop(received.signal);
+            }
+        }
+    }
+
+    fn stop(&mut self, signal: Signal) {
+        // A second Ctrl+C is a person who will not wait for the grace period.
+        let is_repeat = self.stopped_by.replace(signal) == Some(Signal::INT) && signal == Signal::INT;
+        let by = if is_repeat { EndedBy::User } else { EndedBy::Caller };
+        self.keeper.send(&ToKeeper::Stop { by, signal: Some(signal.as_raw()) });
+    }
+
+    /// Waits for room first, so that a reader that has stalled cannot make us deaf to signals.
+    fn write(&mut self, output: BorrowedFd<'_>, mut bytes: &[u8]) {
+        while !bytes.is_empty() && self.stopped_by != Some(Signal::PIPE) {
+            let deadline =
+                self.stopped_by.map(|_| std::time::Instant::now() + std::time::Duration::from_millis(20));
+            let ready =
+                os::poll(&[(self.signals.as_fd(), Interest::Read), (output, Interest::Write)], deadline);
+            if ready[0].read {
+                self.pass_signals_on();
+            } else if !ready[1].write && self.stopped_by.is_some() {
+                return;
+            } else {
+                match rustix::io::write(output, bytes) {
+                    Ok(written) => bytes = &bytes[written..],
+                    Err(Errno::AGAIN | Errno::INTR) => {}
+                    Err(error) => {
+                        if error != Errno::PIPE {
+                            say(&format!("cannot pass the output on: {error}"));
+                        }
+                        self.stop(Signal::PIPE);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The binary, run as its users run it. Tests through real hosts are in `tests/hosts`.
+
+mod support;
