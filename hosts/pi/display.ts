@@ -18,7 +18,7 @@ import type { Card } from "../protocol.ts";
 import type { NoticeDetails } from "./notices.ts";
 import type { Session } from "./session.ts";
 
-export type Rows = Pick<Extract<Announcement, { type: "rows" }>, "rows" | "more" | "blocking">;
+export type Rows = Pick<Extract<Announcement, { type: "rows" }>, "rows" | "more">;
 
 const WIDGET = "tend";
 const WIDGET_ROWS = 6;
@@ -45,7 +45,7 @@ function widget({ rows, more }: Rows, tui: TUI, theme: Theme): Component & { dis
 /** Returns the session's rows, which it keeps current. */
 export function showRunningJobs(session: Session): Rows {
   const { ui, mode } = session.ctx;
-  const latest: Rows = { rows: [], more: 0, blocking: 0 };
+  const latest: Rows = { rows: [], more: 0 };
   let shown = "[]";
   session.on("rows", (event) => {
     Object.assign(latest, event);
@@ -65,10 +65,10 @@ export function showRunningJobs(session: Session): Rows {
 }
 
 /** The key is taken only while something blocks the agent, so it keeps its other meaning in the editor. */
-export function listenForBackgroundKey(session: Session, rows: Rows): void {
+export function listenForBackgroundKey(session: Session): void {
   session.ctx.ui.onTerminalInput((data) => {
     const key = session.opened?.job_keys.background as KeyId | undefined;
-    if (rows.blocking === 0 || !key || !matchesKey(data, key)) return undefined;
+    if (session.blockingCalls === 0 || !key || !matchesKey(data, key)) return undefined;
     if (!isKeyRelease(data)) session.client.tell({ type: "background", session: session.id });
     return { consume: true };
   });

@@ -45,7 +45,7 @@ function start(pi: ExtensionAPI, ctx: ExtensionContext): Live {
     if (!owners.has(name)) registerTask(pi, session, name);
   }
   const rows = showRunningJobs(session);
-  listenForBackgroundKey(session, rows);
+  listenForBackgroundKey(session);
   answerQuestions(session);
   return { session, notices: new Notices(pi, session), rows, hasShell };
 }

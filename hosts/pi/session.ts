@@ -39,6 +39,8 @@ export class Session {
   /** Undefined until the supervisor has answered. */
   opened: Opened | undefined;
   closed = false;
+  /** Calls that the agent waits for, and that could move to the background. */
+  blockingCalls = 0;
   readonly #shared: Shared;
   readonly #tools: string[];
   readonly #listeners = new Set<(event: Announcement) => void>();
@@ -84,8 +86,14 @@ export class Session {
 
   async request<R extends Request>(request: R, options?: RequestOptions): Promise<Reply<R>> {
     if (this.closed) throw new Error("The session has ended");
-    await this.open();
-    return this.client.request(request, options);
+    const blocks = Number(request.type === "task" || ("origin" in request && request.origin === "model"));
+    this.blockingCalls += blocks;
+    try {
+      await this.open();
+      return await this.client.request(request, options);
+    } finally {
+      this.blockingCalls -= blocks;
+    }
   }
 
   /** Returns a function that stops listening. */

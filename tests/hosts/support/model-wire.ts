@@ -1,6 +1,6 @@
 // The two wire formats that the scripted model speaks.
 import { randomUUID } from "node:crypto";
-import type { Call } from "./model.ts";
+import type { Part } from "./model.ts";
 
 /** What the model is told between two of its own turns. */
 export type Turn = { texts: string[]; results: { text: string; isError: boolean }[] };
@@ -8,7 +8,7 @@ export type Turn = { texts: string[]; results: { text: string; isError: boolean 
 type Api = {
   turns(body: any): Turn[];
   /** A list is sent as a stream of events. */
-  reply(body: any, answer: string | Call[]): any;
+  reply(body: any, answer: Part[]): any;
 };
 
 const newId = (prefix: string) => `${prefix}_${randomUUID().replaceAll("-", "").slice(0, 20)}`;
@@ -38,11 +38,12 @@ export const messagesApi: Api = {
     ),
 
   reply(body, answer) {
-    const content: any[] =
-      typeof answer === "string"
-        ? [{ type: "text", text: answer }]
-        : answer.map((call) => ({ type: "tool_use", id: newId("toolu"), name: call.tool, input: call.input }));
-    const stop_reason = typeof answer === "string" ? "end_turn" : "tool_use";
+    const content: any[] = answer.map((part) =>
+      "text" in part
+        ? { type: "text", text: part.text }
+        : { type: "tool_use", id: newId("toolu"), name: part.tool, input: part.input },
+    );
+    const stop_reason = answer.some((part) => "tool" in part) ? "tool_use" : "end_turn";
     const usage = { input_tokens: 10, output_tokens: 5 };
     const message = { id: newId("msg"), type: "message", role: "assistant", model: body.model, usage };
     if (!body.stream) return { ...message, content, stop_reason };
@@ -78,16 +79,17 @@ export const responsesApi: Api = {
     ),
 
   reply(_body, answer) {
-    const items =
-      typeof answer === "string"
-        ? [{ type: "message", role: "assistant", id: newId("msg"), content: [{ type: "output_text", text: answer }] }]
-        : answer.map(({ tool, input, namespace }) => ({
+    const items = answer.map((part) =>
+      "text" in part
+        ? { type: "message", role: "assistant", id: newId("msg"), content: [{ type: "output_text", text: part.text }] }
+        : {
             type: "function_call",
             call_id: newId("call"),
-            name: tool,
-            namespace,
-            arguments: JSON.stringify(input),
-          }));
+            name: part.tool,
+            namespace: part.namespace,
+            arguments: JSON.stringify(part.input),
+          },
+    );
     const id = newId("resp");
     return [
       { type: "response.created", response: { id } },

@@ -11,8 +11,9 @@ import { Feed } from "./feed.ts";
 import { messagesApi, responsesApi, type Turn } from "./model-wire.ts";
 
 export type Call = { tool: string; input: unknown; namespace?: string };
-/** Text, one tool call, several at once, or an HTTP failure. */
-export type Answer = string | Call | Call[] | { status: number };
+export type Part = Call | { text: string };
+/** Text, one tool call, a message of several parts, or an HTTP failure. */
+export type Answer = string | Call | Part[] | { status: number };
 /** A function may wait, which holds the model's answer back. */
 export type Step = Answer | ((request: ModelRequest) => Answer | Promise<Answer>);
 
@@ -99,7 +100,7 @@ export class Model {
       const error = { type: "error", error: { type: "invalid_request_error", message: "scripted failure" } };
       return send(answer.status, "application/json", JSON.stringify(error));
     }
-    const reply = api.reply(body, typeof answer === "string" ? answer : [answer].flat());
+    const reply = api.reply(body, typeof answer === "string" ? [{ text: answer }] : [answer].flat());
     if (!Array.isArray(reply)) return send(200, "application/json", JSON.stringify(reply));
     const frames = reply.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
     send(200, "text/event-stream", frames.join(""));
