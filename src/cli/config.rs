@@ -1,12 +1,12 @@
 //! `tend config`: show and change settings.
 
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::{caller, say};
 use crate::config::{self, Loaded, Setting, paths};
 use crate::output::plain;
 
@@ -75,8 +75,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             (after_change(&loaded, key, &file, args.json), loaded)
         }
     };
-    anstream::stdout().write_all(text.as_bytes())?;
-    loaded.problems.iter().for_each(|problem| eprintln!("tend: {problem}"));
+    caller::print(&text)?;
+    loaded.problems.iter().for_each(|problem| say(&problem.to_string()));
     let is_sound = loaded.problems.is_empty() || args.action.is_some();
     Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

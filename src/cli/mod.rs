@@ -22,6 +22,7 @@ mod status;
 mod supervisor;
 mod tail;
 mod task;
+mod top;
 mod wait;
 
 use std::ffi::OsString;
@@ -88,6 +89,8 @@ enum Verb {
     Attach(attach::Args),
     /// List, control and start subagents
     Task(task::Args),
+    /// Watch all jobs and tasks on the machine
+    Top,
     /// Try a job and a cleanup, and say how to fix what fails
     Doctor(doctor::Args),
     /// Show or change the settings
@@ -135,6 +138,7 @@ fn dispatch(args: Vec<OsString>, by_user: bool) -> Result<ExitCode> {
         Verb::Send(args) => send::run(&args, &caller()?),
         Verb::Attach(args) => attach::run(&args, &caller()?),
         Verb::Task(args) => task::run(args, &caller()?),
+        Verb::Top => top::run(),
         Verb::Doctor(args) => doctor::run(args),
         Verb::Config(args) => config::run(args),
         Verb::Completions(args) => completions::run(args, Cli::command()),

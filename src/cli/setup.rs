@@ -76,7 +76,7 @@ fn change(adapter: &Adapter, args: &Args) -> Report {
 fn print(out: &mut impl Write, report: &Report, args: &Args) -> std::io::Result<()> {
     let host = report.host;
     if let Some(error) = &report.error {
-        eprintln!("tend: {host}: {error}");
+        super::say(&format!("{host}: {error}"));
         return Ok(());
     }
     let changed: Vec<_> = report.files.iter().filter(|file| !file.changes.is_empty()).collect();

@@ -14,6 +14,7 @@ use super::spellings;
 
 /// More than this are counted, since they reach the user as a notice.
 const MAX_PROBLEMS_PER_FILE: usize = 20;
+pub(super) const UNKNOWN: &str = "unknown setting";
 const PROJECT_LIMIT: &str = "a project may set thresholds and routing only, so this has no effect";
 
 #[derive(Clone, Debug, Default)]
@@ -71,8 +72,7 @@ fn merge<'a>(values: impl IntoIterator<Item = (&'a [String], &'a Value)>) -> Res
         });
         *slot = value.clone();
     }
-    Config::deserialize(document)
-        .map_err(|error| error.to_string().replace("unknown field", "unknown setting"))
+    Config::deserialize(document).map_err(|error| error.to_string().replace("unknown field", UNKNOWN))
 }
 
 /// Whether `value` can stand at `key`.

@@ -21,6 +21,15 @@ pub fn set(key: &[impl AsRef<str>], value: &Value) -> anyhow::Result<PathBuf> {
 /// Removes a setting from the user's own file, so that the layers below it apply.
 pub fn unset(key: &[impl AsRef<str>]) -> anyhow::Result<PathBuf> {
     let key = own_key(key);
+    let path = paths::config_file()?;
+    let written = jsonc::leaves(&path, &jsonc::read(&path)?.unwrap_or_default())?;
+    // A mistyped key that is in the file can be removed all the same.
+    if !written.iter().any(|leaf| leaf.key.starts_with(&key))
+        && let Err(error) = load::check(&key, &Value::Null)
+        && error.starts_with(load::UNKNOWN)
+    {
+        bail!("{}: {error}", key.join("."));
+    }
     change(&key, |top| {
         jsonc::remove(top, &key);
         Ok(())
