@@ -2,6 +2,10 @@
 
 export const TEXTS = {
   bashDescription: "A slow command moves to the background by itself; its result comes later as a message.",
+  bashCommand: "The command to run",
+  bashTimeout: "Milliseconds after which the command is ended, in the background too",
+  bashFolder: "The folder to run it in; use this instead of cd",
+  guidelineNotices: "That message is final, and wakes you. Never poll, sleep or rerun to wait for it: do other work or end your turn.",
   bashBackground: "Return at once; the result comes later as a message.",
   bashTrimmed: "[This stored result was too long, so only its end is shown.]",
   bashTaken: "tend is not running your commands, because {source} provides the `bash` tool. To let tend run them, remove it with `pi remove {source}` and restart Pi.",
@@ -15,6 +19,12 @@ export const TEXTS = {
   taskTitle: "A few words",
   taskFollowUp: "Send prompt to this earlier task",
   taskWorktree: "Work in its own git worktree",
+  taskAgentName: "The agent to use",
+  taskBackground: "Run it in the background, unless the user's policy decides otherwise",
+  taskMissing: "The argument {name} is required, as a string.",
+  taskUnknownAgent: "There is no agent {agent}. Use one of: {agents}.",
+  taskTooDeep: "Subagents may nest only {depth} deep here (subagent_depth in OpenCode's settings).",
+  taskApproval: "{agent} asks for {permission}",
   commandTask: "Subagent tasks: list, show, logs, kill, move-bg, policy",
   commandJobs: "Pick a job, read its log, stop it",
   commandProcessGuard: "Cleanup: status, ps, doctor, cleanup-session",

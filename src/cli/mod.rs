@@ -24,6 +24,7 @@ mod tail;
 mod task;
 mod top;
 mod wait;
+mod wrapper;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -109,6 +110,9 @@ enum Verb {
 pub fn main(args: Vec<OsString>) -> ExitCode {
     let name = args.first().and_then(|program| Path::new(program).file_name()).and_then(|name| name.to_str());
     let outcome = match (name, args.get(1).and_then(|verb| verb.to_str())) {
+        _ if args.first().is_some_and(|it| wrapper::opencode::is_called_as(it)) => {
+            wrapper::opencode::run(&args[1..])
+        }
         (Some("pi-guard"), _) => Ok(pi_guard::run(args.into_iter().skip(1))),
         // Started for every command, and takes no arguments.
         (_, Some("__keeper")) => crate::keeper::serve().map(|()| ExitCode::SUCCESS),

@@ -2,6 +2,7 @@
 
 mod document;
 mod edit;
+mod opencode;
 pub mod pi;
 mod plugins;
 mod replaced;
@@ -14,7 +15,7 @@ pub use edit::{Change, Edit, Outcome};
 pub use plugins::Plugins;
 pub use replaced::{Replaced, still_installed};
 
-const ADAPTERS: &[Adapter] = &[pi::ADAPTER];
+const ADAPTERS: &[Adapter] = &[pi::ADAPTER, opencode::ADAPTER];
 
 /// How one host loads tend.
 pub struct Adapter {

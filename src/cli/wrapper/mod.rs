@@ -1,0 +1,3 @@
+//! Stand-ins for the shells of hosts.
+
+pub mod opencode;
