@@ -149,7 +149,7 @@ impl Loaded {
         }
     }
 
-    fn assign(&mut self, key: Vec<String>, written: Option<String>, assignment: Assignment, author: Author) {
+    fn assign(&mut self, key: Vec<String>, written: Option<String>, mut assignment: Assignment, author: Author) {
         if let Some(reason) = spellings::unneeded(&key) {
             self.unneeded.push(Unneeded {
                 origin: assignment.origin,
@@ -159,6 +159,12 @@ impl Loaded {
             return;
         }
         let key = spellings::own_spelling(key);
+        // Names and paths keep their letter case; a choice from a fixed list need not.
+        if let Value::String(text) = &assignment.value
+            && check(&key, &assignment.value).is_err()
+        {
+            assignment.value = text.trim().to_lowercase().into();
+        }
         let checked = check(&key, &assignment.value).and_then(|()| {
             let is_allowed = author == Author::User || sources::project_may_set(&key, &assignment.value);
             is_allowed.then_some(()).ok_or_else(|| PROJECT_LIMIT.to_owned())

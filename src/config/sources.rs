@@ -90,20 +90,16 @@ pub(super) const VARIABLES: &[(&str, Meaning)] = &[
         _ => vec![("guard.log_level", "off".into())],
     }),
     ("PI_PROCESS_GUARD", |text, _| vec![("guard.enabled", switch(text))]),
-    ("PI_PROCESS_GUARD_TERM_GRACE_MS", |text, _| vec![("guard.term_grace_ms", number(text))]),
-    ("PI_PROCESS_GUARD_KILL_VERIFY_MS", |text, _| vec![("guard.kill_verify_ms", number(text))]),
+    ("PI_PROCESS_GUARD_TERM_GRACE_MS", |text, _| vec![("guard.term_grace_ms", text.into())]),
+    ("PI_PROCESS_GUARD_KILL_VERIFY_MS", |text, _| vec![("guard.kill_verify_ms", text.into())]),
     ("PI_PROCESS_GUARD_LOG", |level, _| vec![("guard.log_level", level.into())]),
 ];
 
-/// Other text stays text here and in `number`, so that the setting's own check reports it.
+/// Other text stays text, so that the setting's own check reports it.
 fn switch(text: &str) -> Value {
     match text {
         "1" | "true" | "yes" | "on" => true.into(),
         "0" | "false" | "no" | "off" => false.into(),
         _ => text.into(),
     }
-}
-
-fn number(text: &str) -> Value {
-    text.parse::<u64>().map_or_else(|_| text.into(), Value::from)
 }

@@ -76,7 +76,8 @@ pub(super) fn whole<'de, D: Deserializer<'de>, T: From<u32>, const MIN: u32>(
 ) -> Result<T, D::Error> {
     let value = Value::deserialize(input)?;
     let range = f64::from(MIN)..=f64::from(u32::MAX);
-    match value.as_f64().filter(|number| number.fract() == 0.0 && range.contains(number)) {
+    let number = as_text(value.clone()).trim().parse::<f64>().ok();
+    match number.filter(|number| number.fract() == 0.0 && range.contains(number)) {
         Some(number) => Ok(T::from(number as u32)),
         None => Err(D::Error::custom(format!("{value} is not a whole number from {MIN} to {}", u32::MAX))),
     }

@@ -31,9 +31,9 @@ fn the_defaults_are_valid_settings() {
 
 #[test]
 fn the_guards_file_works_as_documented() {
-    let text = r#"{"enabled": false, "termGraceMs": 50, "killVerifyMs": 60,
+    let text = r#"{"enabled": false, "termGraceMs": "50", "killVerifyMs": 60,
         "janitor": {"heartbeatMs": 1, "staleRecovery": false, "orphanGraceMs": 1},
-        "macos": {"registryIntervalMs": 70}, "logging": {"level": "debug"},
+        "macos": {"registryIntervalMs": 70}, "logging": {"level": "DEBUG"},
         "linux": {"backend": "process-group", "systemdUnitPrefix": "pi-guard"}}"#;
     let loaded = layers(&[(Format::ProcessGuard, User, text)]);
     let guard = &loaded.config.guard;
