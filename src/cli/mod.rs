@@ -12,6 +12,7 @@ mod host;
 mod keep;
 mod kill;
 mod list;
+mod pbb;
 mod pi_guard;
 mod restart;
 mod run;
@@ -113,6 +114,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
         _ if args.first().is_some_and(|it| wrapper::opencode::is_called_as(it)) => {
             wrapper::opencode::run(&args[1..])
         }
+        (Some("pbb"), _) => pbb::run(args),
         (Some("pi-guard"), _) => Ok(pi_guard::run(args.into_iter().skip(1))),
         // Started for every command, and takes no arguments.
         (_, Some("__keeper")) => crate::keeper::serve().map(|()| ExitCode::SUCCESS),

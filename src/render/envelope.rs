@@ -35,25 +35,28 @@ impl Envelope {
         }
     }
 
-    /// `body` has been cleaned of escape codes already. Only the closing tag is changed in it.
+    /// `body` has been cleaned of escape codes already.
     pub fn around(&self, body: &str) -> String {
-        let tag = self.tag;
-        let mut text = format!("<{tag}{}>\n", self.attributes);
-        for (index, piece) in body.split("</").enumerate() {
-            let closes =
-                piece.trim_start().get(..tag.len()).is_some_and(|name| name.eq_ignore_ascii_case(tag));
-            text.extend([
-                if index == 0 {
-                    ""
-                } else if closes {
-                    "<\\/"
-                } else {
-                    "</"
-                },
-                piece,
-            ]);
-        }
-        format!("{text}\n</{tag}>")
+        format!("{}\n{}\n{}", self.opening(), self.inert(body), self.closing())
+    }
+
+    pub fn opening(&self) -> String {
+        format!("<{}{}>", self.tag, self.attributes)
+    }
+
+    pub fn closing(&self) -> String {
+        format!("</{}>", self.tag)
+    }
+
+    /// A body, or whole lines of one, with only the closing tag changed.
+    pub fn inert(&self, body: &str) -> String {
+        let closes = |rest: &str| {
+            rest.trim_start().get(..self.tag.len()).is_some_and(|name| name.eq_ignore_ascii_case(self.tag))
+        };
+        let mut pieces = body.split("</");
+        let mut text = pieces.next().unwrap_or_default().to_owned();
+        text.extend(pieces.flat_map(|piece| [if closes(piece) { "<\\/" } else { "</" }, piece]));
+        text
     }
 }
 

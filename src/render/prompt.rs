@@ -15,6 +15,10 @@ pub const TEXTS: &[(&str, &str)] = &[
          end your turn.",
     ),
     ("bashBackground", "Return at once; the result comes later as a message."),
+    (
+        "bashInterrupted",
+        "If the command was still running, it goes on as a job: check `tend list` before running it again.",
+    ),
     ("bashTrimmed", "[This stored result was too long, so only its end is shown.]"),
     (
         "bashTaken",
