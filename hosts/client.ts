@@ -232,11 +232,6 @@ export class Client {
     }
   }
 
-  /** The supervisor has closed this session itself, so a new one must not open it again. */
-  forget(session: string): void {
-    this.#sessions.delete(session);
-  }
-
   /** Lets the supervisor go. A host that exits need not call this. */
   async end(): Promise<void> {
     this.#sessions.clear();

@@ -7,6 +7,7 @@ export const TEXTS = {
   bashFolder: "The folder to run it in; use this instead of cd",
   guidelineNotices: "That message is final, and wakes you. Never poll, sleep or rerun to wait for it: do other work or end your turn.",
   bashBackground: "Return at once; the result comes later as a message.",
+  bashInterrupted: "If the command was still running, it goes on as a job: check `tend list` before running it again.",
   bashTrimmed: "[This stored result was too long, so only its end is shown.]",
   bashTaken: "tend is not running your commands, because {source} provides the `bash` tool. To let tend run them, remove it with `pi remove {source}` and restart Pi.",
   guidelineResults: "A background_bash_result message is that command's final result, and wakes you. Never poll, sleep or rerun to wait for it: do other work or end your turn.",

@@ -16,7 +16,7 @@ import {
   getShellConfig,
   truncateTail,
 } from "@earendil-works/pi-coding-agent";
-import { type RequestOptions, Unavailable, type Variables } from "../client.ts";
+import { Interrupted, type RequestOptions, Unavailable, type Variables } from "../client.ts";
 import type { Run, RunResult, Truncation } from "../protocol.ts";
 import { TEXTS } from "../texts.ts";
 import type { Session } from "./session.ts";
@@ -56,12 +56,13 @@ async function run(
     return await session.request({ type: "run", session: session.id, ...call }, options);
   } catch (error) {
     if (error instanceof Unavailable) return undefined;
-    throw error;
+    throw error instanceof Interrupted ? new Error(`${error.message}. ${TEXTS.bashInterrupted}`) : error;
   }
 }
 
-function details(content: string, cut: Truncation | null): BashToolDetails | undefined {
+function details(output: string, cut: Truncation | null): BashToolDetails | undefined {
   if (!cut) return undefined;
+  const content = output.replace(/\n$/, "");
   const truncation = {
     content,
     truncated: true,
@@ -69,7 +70,7 @@ function details(content: string, cut: Truncation | null): BashToolDetails | und
     totalLines: cut.total_lines,
     totalBytes: cut.total_bytes,
     outputLines: cut.shown_lines,
-    outputBytes: cut.shown_bytes,
+    outputBytes: cut.shown_bytes - (output.length - content.length),
     lastLinePartial: cut.partial_line,
     firstLineExceedsLimit: false,
     maxLines: DEFAULT_MAX_LINES,

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 
 /** Only a failing test waits this long, so it can allow for a very busy machine. */
-const PATIENCE_MS = 90_000;
+const PATIENCE_MS = Number(process.env.TEND_TEST_PATIENCE_MS ?? 90_000);
 
 /** Waits for `promise`, and fails with `what` instead of hanging. */
 export async function within<T>(promise: Promise<T>, what: string | (() => string)): Promise<T> {
