@@ -25,6 +25,10 @@ function share(interactive: boolean): Shared {
   return holder.tendForPi;
 }
 
+function signed(text: string): string {
+  return text.startsWith("tend") ? text : `tend: ${text}`;
+}
+
 function identityVariables(): Variables {
   const names = Object.keys(process.env).filter((name) => /^(PI_LANE|PBB)_/.test(name));
   return Object.fromEntries(names.map((name) => [name, process.env[name] ?? ""]));
@@ -55,8 +59,8 @@ export class Session {
     this.#shared = share(ctx.hasUI);
     this.#shared.session = this;
     this.client = this.#shared.client;
-    for (const text of this.#shared.untold.splice(0)) this.show(text, "warning");
-    this.on("warning", ({ text }) => this.show(text, "warning"));
+    for (const text of this.#shared.untold.splice(0)) this.warn(text);
+    this.on("warning", ({ text }) => this.warn(text));
     // The client reports a failure.
     this.#openLater = setTimeout(() => this.open().catch(() => {}), OPEN_AFTER_MS).unref();
   }
@@ -110,6 +114,10 @@ export class Session {
     for (const listener of this.#listeners) listener(event);
   }
 
+  warn(text: string): void {
+    this.show(signed(text), "warning");
+  }
+
   show(text: string, level: "info" | "warning" | "error"): void {
     if (this.closed) return;
     if (this.ctx.hasUI) this.ctx.ui.notify(text, level);
@@ -123,6 +131,6 @@ export class Session {
     clearTimeout(this.#openLater);
     if (this.#opening) untold.push(...(await this.client.close(this.id, reason)));
     // Otherwise the next session shows them, as Pi is about to clear the screen.
-    if (reason === "quit") for (const text of untold.splice(0)) process.stderr.write(`${text}\n`);
+    if (reason === "quit") for (const text of untold.splice(0)) process.stderr.write(`${signed(text)}\n`);
   }
 }

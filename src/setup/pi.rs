@@ -7,7 +7,7 @@ use crate::config::paths;
 
 pub(super) const ADAPTER: Adapter = Adapter { name: "pi", edits, load_plugin };
 
-const EXTENSION: &str = "pi/index.ts";
+const EXTENSION: &str = "pi/tend.ts";
 
 fn edits(plugins: &Plugins) -> anyhow::Result<Vec<Edit>> {
     let change = Change::append(&["extensions"], plugins.path_text(EXTENSION)?);

@@ -13,7 +13,7 @@ const warnings = (pi: RpcPi) =>
 /** The extension as a package would hold it, apart from the binary's own copy. */
 function copyOfExtension(box: Box): string {
   cpSync(`${REPOSITORY}/hosts`, box.path("~/package"), { recursive: true });
-  return box.path("~/package/pi/index.ts");
+  return box.path("~/package/pi/tend.ts");
 }
 
 test("jobs carry on when the supervisor is killed, and report to its replacement", async (t) => {
