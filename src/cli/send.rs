@@ -61,22 +61,12 @@ pub fn run(args: &Args, caller: &Caller) -> Result<ExitCode> {
         "{} is a task; send it a follow-up with `tend task run --resume {0}`",
         job.id
     );
-    let is_terminal = job.launch.input == Input::Terminal;
-    let enter = if is_terminal { "\r" } else { "\n" };
+    let enter = if job.launch.input == Input::Terminal { "\r" } else { "\n" };
     let line = args.text.as_ref().map(|text| format!("{text}{}", if args.no_enter { "" } else { enter }));
     let keys = args.key.iter().map(|key| key.replace('\r', enter));
-    let mut keeper = control::connect(&job)?;
-    keeper.connection.send(&ToKeeper::Send { text: line.into_iter().chain(keys).collect(), close: args.eof });
-    if is_terminal {
-        // Asked for now, so that it is there even if the input makes the program exit.
-        keeper.connection.send(&ToKeeper::Screen);
-    }
-    keeper
-        .reply()
-        .and_then(|reply| reply.ok_or_else(|| anyhow::anyhow!("it has ended")))
-        .map_err(|error| error.context(job.id.clone()))?;
-    let screen = match is_terminal.then(|| keeper.reply()).transpose()?.flatten() {
-        Some(FromKeeper::Screen { text }) => Some(format!("{}\n", text.trim_end())),
+    let request = ToKeeper::Send { text: line.into_iter().chain(keys).collect(), close: args.eof };
+    let screen = match control::ask(&job, &request)? {
+        FromKeeper::Screen { text } => Some(format!("{}\n", text.trim_end())),
         _ => None,
     };
     caller.has_read(&store, &job);

@@ -100,6 +100,8 @@ pub struct Job {
     pub output_lines: u64,
     /// Why the log is missing or incomplete.
     pub log_problem: Option<String>,
+    /// Worth knowing beside its result, such as the job that holds the port it wanted.
+    pub hint: Option<String>,
     /// Where `tend tail --new` carries on, in bytes of output.
     pub read_offset: u64,
     pub task: Option<Task>,
@@ -129,6 +131,7 @@ impl Job {
             output_bytes: 0,
             output_lines: 0,
             log_problem: None,
+            hint: None,
             read_offset: 0,
             task: None,
         }

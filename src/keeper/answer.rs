@@ -7,7 +7,7 @@ use super::record::RAW_BYTES;
 use super::run::Keeper;
 use super::timers::Timer;
 use crate::job::life::State;
-use crate::job::{EndedBy, Job, Report};
+use crate::job::{Job, Report};
 use crate::os::{self, Role};
 use crate::output::{Limits, LogReader, Truncated};
 use crate::protocol::keeper::{Answer, FromKeeper, Live, Release};
@@ -50,13 +50,15 @@ impl Keeper {
         let wants_output =
             !is_passed_through && !matches!(release, Release::Started) && self.spec.task.is_none();
         let output = wants_output.then(|| self.capture.excerpt(Limits::REPLY));
-        if output.as_ref().is_some_and(|output| output.truncated != Truncated::No || output.binary) {
+        let is_long = self.spec.log_above_bytes.is_some_and(|most| self.capture.total_bytes() > most);
+        if is_long || output.as_ref().is_some_and(|output| output.truncated != Truncated::No || output.binary)
+        {
             self.start_log();
             self.record.log_is_named = true;
         }
         self.note_log_problem();
         let answer = Answer {
-            hints: self.hints(&release),
+            hints: self.hints(),
             release,
             job: self.record.is_listed().then(|| self.job.clone()),
             output,
@@ -95,16 +97,14 @@ impl Keeper {
         (render::command::start_and_end(&self.raw_start[..half], &end, total), true)
     }
 
-    fn hints(&mut self, release: &Release) -> Vec<String> {
+    fn hints(&mut self) -> Vec<String> {
         let job = self.job.clone();
-        let has_failed =
-            matches!(release, Release::Ended(ending) if !ending.succeeded() && ending.by != EndedBy::Caller);
         let mut hints = Vec::new();
         if self.record.is_listed() && self.spec.task.is_none() {
             let twin = self.record.store().and_then(|store| store.twin(&job)).ok().flatten();
             hints.extend(twin.as_ref().map(render::command::twin_hint));
         }
-        hints.extend(has_failed.then(|| self.port_hint()).flatten());
+        hints.extend(job.hint);
         hints
     }
 

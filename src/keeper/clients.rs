@@ -166,7 +166,10 @@ impl Keeper {
             }
             ToKeeper::Send { text, close } => {
                 self.type_in(text.as_bytes(), close)?;
-                self.clients[index].connection.send(&FromKeeper::Done);
+                match self.spec.launch.input {
+                    Input::Terminal => self.await_screen(index)?,
+                    _ => self.clients[index].connection.send(&FromKeeper::Done),
+                }
             }
             ToKeeper::Screen => self.await_screen(index)?,
             ToKeeper::Attach { rows, columns } => {

@@ -420,6 +420,13 @@ impl Keeper {
         self.capture.close();
         let ending = self.ending(verdict);
         self.job.ending = Some(ending.clone());
+        if !ending.succeeded() && matches!(verdict.by, EndedBy::Itself | EndedBy::NotReady) {
+            self.job.hint = self.port_hint();
+        }
+        if verdict.by == EndedBy::OwnerDied && self.spec.outlives_caller && self.has_caller() {
+            // A resumed session finds this call unanswered.
+            self.job.report = self.spec.report;
+        }
         // Nobody is left to see a command's result when its owner has died, so a record says it.
         if self.record.is_listed() || verdict.by == EndedBy::OwnerDied {
             self.save();

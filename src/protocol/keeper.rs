@@ -22,6 +22,8 @@ pub struct Spec {
     pub live: Live,
     /// The answer carries the output as it was written.
     pub raw: bool,
+    /// Longer output gets a log, for a caller that shows less of it than the answer holds.
+    pub log_above_bytes: Option<u64>,
     /// How the model hears of its end once no caller waits.
     pub report: Report,
     /// The supervisor may move or stop it while it is in the foreground, though it did not start it.
@@ -48,6 +50,7 @@ impl Spec {
             start,
             live,
             raw: false,
+            log_above_bytes: None,
             announce: false,
             outlives_caller: false,
             task: None,
@@ -99,8 +102,9 @@ pub enum ToKeeper {
     },
     /// Answers the caller now and carries on.
     Background,
-    /// Answered by `Done` or `Refused`, as are `Signal` and `Send`.
+    /// Answered by `Done` or `Refused`, as is `Signal`.
     Keep,
+    /// Answered by `Screen` for a terminal, else by `Done`.
     Send {
         text: String,
         close: bool,

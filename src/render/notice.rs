@@ -183,7 +183,13 @@ pub fn result_body(job: &Job, ending: &Ending, output: &Result<Excerpt, String>,
     let shown =
         if shown.is_empty() && ending.outcome() == Outcome::Exit { "(no output)".into() } else { shown };
     let left = job.is_running().then(|| command::leftover_note(job));
-    paragraphs([shown].into_iter().chain(left).chain(command::status_line(ending, &job.launch)))
+    paragraphs(
+        [shown]
+            .into_iter()
+            .chain(left)
+            .chain(job.hint.clone())
+            .chain(command::status_line(ending, &job.launch)),
+    )
 }
 
 /// What the end of a session did with its jobs, for the user.

@@ -174,6 +174,7 @@ impl Supervisor {
             }
             tree::sample(Instant::now());
             self.step_strays();
+            self.observe_own_changes();
             // Each of these can change a record, which the others must then see.
             loop {
                 self.expire_tasks();

@@ -46,7 +46,6 @@ impl Supervisor {
     }
 
     pub fn settle_waits(&mut self) {
-        self.observe_own_changes();
         for mut wait in std::mem::take(&mut self.waits) {
             let served = match &wait.awaited {
                 Awaited::Cleanup { sessions, jobs, until } => {

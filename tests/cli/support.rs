@@ -66,10 +66,14 @@ impl Ran {
     }
 }
 
+fn start_owner() -> (Identity, Child) {
+    let process = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    (Identity::of(Pid::from_child(&process)).unwrap(), process)
+}
+
 impl Home {
     pub fn new() -> Self {
-        let owner_process = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
-        let owner = Identity::of(Pid::from_child(&owner_process)).unwrap();
+        let (owner, owner_process) = start_owner();
         Self { folder: tempfile::tempdir().unwrap(), owner, owner_process }
     }
 
@@ -103,6 +107,7 @@ impl Home {
             .env_clear()
             .env("HOME", self.path())
             .env("TMPDIR", self.path())
+            .env("TMUX_TMPDIR", self.path())
             .env("PATH", Self::search_path());
         command.env("SHELL", "/bin/bash").env("TEND_OWNER", self.owner.to_string());
         command.current_dir(self.path()).stdin(Stdio::null());
@@ -138,6 +143,11 @@ impl Home {
     pub fn kill_owner(&mut self) {
         self.owner_process.kill().unwrap();
         self.owner_process.wait().unwrap();
+    }
+
+    /// As when the host is started again.
+    pub fn replace_owner(&mut self) {
+        (self.owner, self.owner_process) = start_owner();
     }
 
     /// A named pipe in the home, for scripts to use as `$HOME/NAME`.
@@ -208,7 +218,7 @@ impl Fifo {
 
 /// Speaks to a supervisor as a plugin does. The home's owner stands for the host.
 pub struct Plugin {
-    pub supervisor: Child,
+    pub supervisor: Option<Child>,
     pub connection: Connection,
     /// Received and not yet asked for.
     pub events: Vec<Value>,
@@ -224,16 +234,17 @@ impl Plugin {
         let mut supervisor = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (input, output) = (supervisor.stdout.take().unwrap(), supervisor.stdin.take().unwrap());
         let connection = Connection::over(input.into(), Some(output.into())).unwrap();
-        let mut plugin = Self {
-            supervisor,
-            connection,
-            events: Vec::new(),
-            variables: json!({}),
-            home: home.path().into(),
-            last_id: 0,
-        };
-        plugin.ask(json!({"type": "hello", "version": VERSION, "host": "pi", "interactive": false}));
+        let mut plugin = Self::over(home, connection, Some(supervisor));
         plugin.variables = plugin.ask(json!({"type": "open", "session": "one"}))["variables"].take();
+        plugin
+    }
+
+    /// Says hello to a supervisor that is running already.
+    pub fn over(home: &Home, connection: Connection, supervisor: Option<Child>) -> Self {
+        let home = home.path().into();
+        let mut plugin =
+            Self { supervisor, connection, events: Vec::new(), variables: json!({}), home, last_id: 0 };
+        plugin.ask(json!({"type": "hello", "version": VERSION, "host": "pi", "interactive": false}));
         plugin
     }
 
@@ -255,7 +266,7 @@ impl Plugin {
             }
             match self.connection.receive(Some(deadline)) {
                 Ok(Some(Frame::Message(event))) => self.events.push(event),
-                other => panic!("no such event ({other:?}) among {:#?}", self.events),
+                other => panic!("no such event ({other:?}) among {}", json!(self.events)),
             }
         }
     }
@@ -311,5 +322,18 @@ impl Plugin {
                 return text;
             }
         }
+    }
+}
+
+/// A port that nothing listens on. It is below those that the system hands out, so none can take it meanwhile.
+pub fn free_port() -> u16 {
+    let is_free = |port: &u16| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    std::iter::repeat_with(|| fastrand::u16(12_000..30_000)).find(is_free).unwrap()
+}
+
+#[track_caller]
+pub fn wait_for_exit(process: Identity) {
+    if let Some(exit) = process.exit_notice().unwrap() {
+        assert!(os::poll(&[(exit.as_fd(), Interest::Read)], Some(Instant::now() + PATIENCE))[0].read);
     }
 }
