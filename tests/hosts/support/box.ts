@@ -5,12 +5,16 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { Gate, Witness } from "./fifo.ts";
 import { Model } from "./model.ts";
-import { type Ended, Program, processesUnder } from "./processes.ts";
+import { type Ended, Program, processesUnder, procFile } from "./processes.ts";
 
 export const REPOSITORY = resolve(import.meta.dirname, "../../..");
 /** The pinned hosts and tools. */
 export const MODULES = join(REPOSITORY, "tests/hosts/node_modules");
 const BINARY = process.env.TEND_TEST_BINARY ?? join(REPOSITORY, "target/debug/tend");
+
+const GUARD_PATIENCE_MS = 3000;
+
+const isGuard = (pid: number) => procFile(pid, "comm") === "tend-guard\n";
 
 export type Launch = { env?: Record<string, string>; cwd?: string };
 
@@ -107,8 +111,12 @@ export class Box {
   }
 
   close(): void {
+    const deadline = performance.now() + GUARD_PATIENCE_MS;
     for (let left = this.processes(); left.length > 0; left = this.processes()) {
-      for (const pid of left) {
+      // A guard exits once all below it has gone, and only then removes its cgroup.
+      const guards = performance.now() < deadline ? left.filter(isGuard) : [];
+      if (guards.length === left.length) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+      for (const pid of left.filter((pid) => !guards.includes(pid))) {
         try {
           process.kill(pid, "SIGKILL");
         } catch {
