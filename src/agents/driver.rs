@@ -184,7 +184,7 @@ impl Driver<'_> {
         let args = dialect.arguments(brief, self.transcript.session.as_deref())?;
         // The plugin looks after commands and tasks, which a lesser grant cannot start.
         let mut invocation = match brief.rights.grant {
-            Grant::Full => (self.load_plugin)(host, args),
+            Grant::Full => (self.load_plugin)(host, args)?,
             Grant::ReadOnly | Grant::Write => Invocation { args, env: Vec::new() },
         };
         dialect.adjust(brief, &mut invocation)?;

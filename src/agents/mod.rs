@@ -47,7 +47,7 @@ pub struct Invocation {
 }
 
 /// Adds tend's plugin to a host's arguments.
-pub type LoadPlugin = fn(Host, Vec<OsString>) -> Invocation;
+pub type LoadPlugin = fn(Host, Vec<OsString>) -> Result<Invocation>;
 
 /// Refuses a task that could never start, before anything is recorded.
 pub fn check(agent: &str, child: &ChildHost, cwd: &Path) -> Result<()> {
