@@ -101,8 +101,7 @@ fn wait_for_slot(store: &Store, key: JobKey) -> Result<Job> {
         ensure!(job.is_running(), "the task has ended already");
         let Some(task) = job.task.as_ref().filter(|task| task.slot == Slot::Queued) else { return Ok(job) };
         // Looking at a holder whose keeper has died gives its slot away, which counts as a change.
-        let tree = store.tree(task.root)?.into_iter().map(|other| store.current(other.key));
-        let tree = tree.collect::<Result<Vec<_>>>()?;
+        let tree = store.live_tree(task.root)?;
         match &changes {
             None => changes = Some(Changes::watch()?),
             Some(changes) => changes.wait(&tree, None),

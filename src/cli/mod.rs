@@ -1,5 +1,6 @@
 //! The command line: one file for each verb, and the one place that turns an error into an exit code.
 
+mod agent;
 mod attach;
 mod caller;
 mod completions;
@@ -13,6 +14,7 @@ mod keep;
 mod kill;
 mod list;
 mod pbb;
+mod mcp;
 mod pi_guard;
 mod restart;
 mod run;
@@ -26,6 +28,7 @@ mod task;
 mod top;
 mod wait;
 mod wrapper;
+mod worktree;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -93,6 +96,8 @@ enum Verb {
     Task(task::Args),
     /// Watch all jobs and tasks on the machine
     Top,
+    /// Offer tasks and jobs to any host, as an MCP server
+    Mcp(mcp::Args),
     /// Try a job and a cleanup, and say how to fix what fails
     Doctor(doctor::Args),
     /// Show or change the settings
@@ -105,6 +110,10 @@ enum Verb {
     AttachSupervisor,
     #[command(name = "__slash", hide = true)]
     Slash(slash::Args),
+    #[command(name = "__agent", hide = true)]
+    Agent,
+    #[command(name = "__worktree", hide = true)]
+    Worktree(worktree::Args),
 }
 
 /// Picks what to be by the program's name, then by its arguments.
@@ -145,11 +154,14 @@ fn dispatch(args: Vec<OsString>, by_user: bool) -> Result<ExitCode> {
         Verb::Attach(args) => attach::run(&args, &caller()?),
         Verb::Task(args) => task::run(args, &caller()?),
         Verb::Top => top::run(),
+        Verb::Mcp(args) => mcp::run(args),
         Verb::Doctor(args) => doctor::run(args),
         Verb::Config(args) => config::run(args),
         Verb::Completions(args) => completions::run(args, Cli::command()),
         Verb::Supervisor(args) => supervisor::serve(&args),
         Verb::AttachSupervisor => supervisor::attach(),
+        Verb::Agent => agent::run(),
+        Verb::Worktree(args) => worktree::run(args),
         Verb::Slash(args) => slash::run(&args),
     }
 }

@@ -30,7 +30,9 @@ impl Caller {
         let program = program.filter(|host| !matches!(host, Host::Mcp | Host::Shell));
         let thread = request.meta.get("threadId").and_then(|id| id.as_str()).map(str::to_owned);
         let scope = match program {
-            Some(Host::Claude) => Scope::new(owner, Host::Claude, std::env::var("CLAUDE_CODE_SESSION_ID").ok()),
+            Some(Host::Claude) => {
+                Scope::new(owner, Host::Claude, std::env::var("CLAUDE_CODE_SESSION_ID").ok())
+            }
             Some(Host::Codex) => Scope::new(owner, Host::Codex, thread),
             // The others name no conversation.
             _ => Scope::new(owner, Host::Mcp, None),
@@ -56,7 +58,10 @@ impl Call {
     /// These tools run outside any sandbox, so they reach only the caller's own conversation.
     pub fn job(&self, reference: &str) -> Result<Job> {
         let job = self.store.find(reference, &self.caller.scope)?;
-        ensure!(job.scope.session == self.caller.scope.session, "{reference} belongs to another conversation");
+        ensure!(
+            job.scope.session == self.caller.scope.session,
+            "{reference} belongs to another conversation"
+        );
         Ok(job)
     }
 }

@@ -25,7 +25,8 @@ pub struct List {}
 
 impl Tool for List {
     const NAME: &str = "job_list";
-    const DESCRIPTION: &str = "List this conversation's jobs and tasks: running ones, then the latest finished.";
+    const DESCRIPTION: &str =
+        "List this conversation's jobs and tasks: running ones, then the latest finished.";
     const EFFECT: Effect = Effect::Reads;
 
     fn run(self, call: &Call) -> Result<Reply> {
@@ -33,7 +34,8 @@ impl Tool for List {
         let mut jobs = call.store.list(Selection::Scope(scope), FINISHED_LISTED)?;
         jobs.sort_by_key(|job| std::cmp::Reverse((job.is_running(), job.key)));
         let vitals = control::vitals(&jobs);
-        let lines: Vec<_> = jobs.iter().zip(&vitals).map(|(job, vitals)| listing::compact(job, vitals, scope)).collect();
+        let lines: Vec<_> =
+            jobs.iter().zip(&vitals).map(|(job, vitals)| listing::compact(job, vitals, scope)).collect();
         Reply::fitted(|bytes| Ok(Reply::text(texts::list(&lines, bytes))))
     }
 }
@@ -65,7 +67,8 @@ impl Tool for Output {
         let log = job.log_path.as_ref().with_context(|| format!("{} has no log", job.id))?;
         let reply = Reply::fitted(|bytes| {
             let limits = Limits { lines: self.lines.unwrap_or(Limits::REPLY.lines), bytes };
-            let (excerpt, _) = output::tail(log, limits, 0, filter.as_ref()).context("cannot read its log")?;
+            let (excerpt, _) =
+                output::tail(log, limits, 0, filter.as_ref()).context("cannot read its log")?;
             let shown = command::body(&excerpt, limits, &Ok(log.display().to_string()));
             Ok(Reply::about(&job, words::paragraphs([texts::state(&job), shown])))
         })?;
@@ -85,7 +88,8 @@ pub struct Wait {
 
 impl Tool for Wait {
     const NAME: &str = "job_wait";
-    const DESCRIPTION: &str = "Wait for a job or task to end, and get its result. If time runs out, it runs on.";
+    const DESCRIPTION: &str =
+        "Wait for a job or task to end, and get its result. If time runs out, it runs on.";
     const EFFECT: Effect = Effect::Waits;
 
     fn run(self, call: &Call) -> Result<Reply> {
@@ -132,7 +136,9 @@ impl Tool for Stop {
         let reply = Reply::about(&after, words::shorten(listing::stopped(&before, &after).trim_end(), 1000));
         // What ended by itself, or left work in a worktree, still has something to report.
         let has_worktree = after.task.as_ref().is_some_and(|task| task.worktree.is_some());
-        let is_all_said = before.result().is_none() && after.result().is_some_and(|it| it.by == EndedBy::Model) && !has_worktree;
+        let is_all_said = before.result().is_none()
+            && after.result().is_some_and(|it| it.by == EndedBy::Model)
+            && !has_worktree;
         Ok(Reply { shown: reply.shown.filter(|_| is_all_said), ..reply })
     }
 }
@@ -144,7 +150,13 @@ pub fn result(call: &Call, job: &Job, offset: usize) -> Result<Reply> {
     Reply::fitted(|bytes| {
         let limits = Limits { bytes, ..Limits::REPLY };
         let text = match &job.task {
-            Some(_) => texts::answer(job, &outcome, offset, bytes, crate::supervisor::tasks::still_running(&call.store, job)),
+            Some(_) => texts::answer(
+                job,
+                &outcome,
+                offset,
+                bytes,
+                crate::supervisor::tasks::still_running(&call.store, job),
+            ),
             None => {
                 let body = notice::result_body(job, ending, &control::read_output(job, limits), limits);
                 words::paragraphs([texts::state(job), body])

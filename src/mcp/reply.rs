@@ -29,9 +29,9 @@ pub struct Reply {
     pub job: Option<State>,
     #[serde(skip)]
     pub is_error: bool,
-/// The call has just put that job in the background.
-#[serde(skip)]
-pub is_new: bool,
+    /// The call has just put that job in the background.
+    #[serde(skip)]
+    pub is_new: bool,
     /// The job whose state the text shows, so that no notice need repeat it.
     #[serde(skip)]
     pub shown: Option<Job>,
@@ -65,7 +65,10 @@ impl Reply {
         let state = State {
             id: job.id.0.clone(),
             task_id: job.task.as_ref().map(|_| job.id.0.clone()),
-            status: job.task.as_ref().map_or_else(|| words::state(job), |task| task.status(job.result()).to_string()),
+            status: job
+                .task
+                .as_ref()
+                .map_or_else(|| words::state(job), |task| task.status(job.result()).to_string()),
             running: job.result().is_none(),
             exit_code: job.result().and_then(|ending| ending.exit_code()).filter(|_| job.task.is_none()),
         };
@@ -107,7 +110,10 @@ impl Reply {
                     store.confirm(&unread.notices)?;
                     self.append(&unread.text);
                 }
-                Some(_) => return Ok(self.append(texts::MORE_UNREAD)),
+                Some(_) => {
+                    self.append(texts::MORE_UNREAD);
+                    return Ok(());
+                }
                 None => return Ok(()),
             }
         }
@@ -119,7 +125,8 @@ impl Reply {
 
     pub fn into_result(self) -> CallToolResult {
         let content = vec![ContentBlock::text(&self.text)];
-        let mut result = if self.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
+        let mut result =
+            if self.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
         result.structured_content = serde_json::to_value(&self).ok();
         result
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CancelTaskParams, CreateTaskResult,  GetTaskParams,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, CreateTaskResult, GetTaskParams,
     GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
     ServerCapabilities, ServerConfig, UpdateTaskParams,
 };
@@ -78,7 +78,10 @@ async fn send_progress(request: &Request) -> std::convert::Infallible {
         waited += PROGRESS_INTERVAL;
         let progress = ProgressNotificationParam::new(token.clone(), waited.as_secs_f64());
         // If the host has gone, the end of our input says so.
-        let _ = request.peer.notify_progress(progress.with_message(format!("waited {}s", waited.as_secs()))).await;
+        let _ = request
+            .peer
+            .notify_progress(progress.with_message(format!("waited {}s", waited.as_secs())))
+            .await;
     }
 }
 
@@ -88,16 +91,30 @@ impl ServerHandler for Server {
             .with_server_info(Implementation::new("tend", env!("CARGO_PKG_VERSION")))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Request) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::offers(self.has_shell).map(|offer| (offer.describe)()).collect()))
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Request,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(
+            tools::offers(self.has_shell).map(|offer| (offer.describe)()).collect(),
+        ))
     }
 
-    async fn call_tool(&self, params: CallToolRequestParams, request: Request) -> Result<CallToolResponse, ErrorData> {
-        let offer = tools::offers(self.has_shell).find(|offer| offer.name == params.name).ok_or_else(|| {
-            let names: Vec<_> = tools::offers(self.has_shell).map(|offer| offer.name).collect();
-            let name = words::line(&params.name, 80);
-            ErrorData::invalid_params(format!("there is no tool {name}; use one of {}", names.join(", ")), None)
-        })?;
+    async fn call_tool(
+        &self,
+        params: CallToolRequestParams,
+        request: Request,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let offer =
+            tools::offers(self.has_shell).find(|offer| offer.name == params.name).ok_or_else(|| {
+                let names: Vec<_> = tools::offers(self.has_shell).map(|offer| offer.name).collect();
+                let name = words::line(&params.name, 80);
+                ErrorData::invalid_params(
+                    format!("there is no tool {name}; use one of {}", names.join(", ")),
+                    None,
+                )
+            })?;
         let may_wait = matches!(offer.effect, Effect::Waits | Effect::RunsCommands);
         self.perform(&request, may_wait, move |call| {
             let ran = (offer.run)(params.arguments.unwrap_or_default(), call);
@@ -115,7 +132,8 @@ impl ServerHandler for Server {
     }
 
     async fn get_task(&self, params: GetTaskParams, request: Request) -> Result<GetTaskResult, ErrorData> {
-        self.perform(&request, false, move |call| tasks::get(call, &params.task_id).map(GetTaskResult::new)).await
+        self.perform(&request, false, move |call| tasks::get(call, &params.task_id).map(GetTaskResult::new))
+            .await
     }
 
     /// No task of ours asks for input, so there is none to take.

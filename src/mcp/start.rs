@@ -14,13 +14,16 @@ use crate::config::{self, Config};
 use crate::job::{Host, Job, Launch, Program, Report, Runner};
 use crate::keeper;
 use crate::os::{self, Interest};
-use crate::output::Limits;
+
 use crate::policy::Mode;
 use crate::protocol::Frame;
 use crate::protocol::host::{ChildHost, RunnerCall, TaskCall};
 use crate::protocol::keeper::{Answer, FromKeeper, Live, Release, Spec, Start, ToKeeper};
-use crate::render::{command, mcp as texts, task, words};
+use crate::render::{command, mcp as texts, task};
 use crate::supervisor::tasks::{self, Routed};
+
+/// Even with no grace period, a new keeper needs a moment to learn of its lease.
+const HANDOVER_MS: u64 = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -54,16 +57,26 @@ impl Tool for TaskBg {
         let Call { store, caller, .. } = call;
         let cwd = std::env::current_dir().context("the server's folder is gone")?;
         let config = config::load(None).config;
-        let earlier = self.task_id.as_deref().filter(|id| !id.is_empty()).map(|id| call.job(id)).transpose()?;
+        let earlier =
+            self.task_id.as_deref().filter(|id| !id.is_empty()).map(|id| call.job(id)).transpose()?;
         let earlier_task = earlier.as_ref().and_then(|job| job.task.as_ref());
         if let Some(running) = earlier.as_ref().filter(|job| job.is_running() && job.task.is_some()) {
             tasks::send_follow_up(running, &self.prompt)?;
             return Ok(Reply::about(running, task::followed_up(running)));
         }
-        let earlier_host = earlier_task.and_then(|task| if let Runner::Child(host) = task.runner { Some(host) } else { None });
+        let earlier_host = earlier_task
+            .and_then(|task| if let Runner::Child(host) = task.runner { Some(host) } else { None });
         let host = self.host.or(earlier_host).or(config.mcp.default_host).or(caller.program);
         let host = host.context("name a host: pi, opencode, claude or codex (or set mcp.default_host)")?;
-        let child = ChildHost { host, program: None, env: None, model: None, thinking: None, parent_tools: None, trusted: None };
+        let child = ChildHost {
+            host,
+            program: None,
+            env: None,
+            model: None,
+            thinking: None,
+            parent_tools: None,
+            trusted: None,
+        };
         let agent = self.subagent_type.or_else(|| earlier_task.map(|task| task.agent.clone()));
         let request = TaskCall {
             session: caller.scope.session.clone(),
@@ -79,11 +92,22 @@ impl Tool for TaskBg {
             runner: RunnerCall::Child(Box::new(child)),
         };
         let routed = Routed { background: true, rule: "task_bg".to_owned() };
-        let mut job = tasks::record(store, caller.scope.clone(), &request, routed, tasks::enclosing(store).as_ref(), &config)?;
+        let mut job = tasks::record(
+            store,
+            caller.scope.clone(),
+            &request,
+            routed,
+            tasks::enclosing(store).as_ref(),
+            &config,
+        )?;
         if caller.takes_tasks {
             job = store.update(job.key, |job| job.report = Report::Never)?;
         }
-        tasks::launch(store, &job, &request, Start::Background, |spec| run(call, spec, &config))?;
+        if let Some(spec) = tasks::keeper_spec(store, &job, &request, Start::Background)?
+            && let Err(error) = run(call, spec, &config)
+        {
+            tasks::fail(store, &job, &error)?;
+        }
         started(call, &store.current(job.key)?)
     }
 }
@@ -108,14 +132,20 @@ pub struct Shell {
 
 impl Tool for Shell {
     const NAME: &str = "shell";
-    const DESCRIPTION: &str = "Run a shell command. A slow one moves to the background, where job_wait gets its result.";
+    const DESCRIPTION: &str =
+        "Run a shell command. A slow one moves to the background, where job_wait gets its result.";
     const EFFECT: Effect = Effect::RunsCommands;
 
     fn run(self, call: &Call) -> Result<Reply> {
         ensure!(self.timeout_seconds.is_none_or(|seconds| seconds > 0.0), "timeout_seconds must be above 0");
         let config = config::load(None).config;
         let shell = which::which("bash").unwrap_or_else(|_| "/bin/sh".into()).into();
-        let program = Program::Script { shell, login: config.jobs.login_shell, prefix: None, text: self.command.into() };
+        let program = Program::Script {
+            shell,
+            login: config.jobs.login_shell,
+            prefix: None,
+            text: self.command.into(),
+        };
         let launch = Launch {
             timeout_ms: self.timeout_seconds.map(|seconds| (seconds * 1000.0).ceil() as u64),
             memory_limit: config.jobs.memory_limit,
@@ -123,14 +153,18 @@ impl Tool for Shell {
         };
         launch.check()?;
         let threshold = config.jobs.background_after().unwrap_or(LONGEST_CALL).min(LONGEST_CALL);
-        let start = if self.background { Start::Background } else { Start::MoveAfter(Some(threshold.as_millis() as u64)) };
+        let start = if self.background {
+            Start::Background
+        } else {
+            Start::MoveAfter(Some(threshold.as_millis() as u64))
+        };
         let mut spec = Spec::new(launch.clone(), call.caller.scope.clone(), start, Live::Nothing);
         spec.extra_env = call.caller.scope.variables().map(|(name, value)| (name.to_owned(), value)).into();
         spec.report = if call.caller.takes_tasks { Report::Never } else { Report::Wake };
         let answer = run(call, spec, &config)?;
         match (&answer.release, &answer.job) {
             (Release::Ended(ending), _) => Reply::fitted(|bytes| {
-                let text = texts::command_result(&answer, ending, &launch, Limits { bytes, ..Limits::REPLY });
+                let text = texts::command_result(&answer, ending, &launch, bytes);
                 Ok(Reply { is_error: !ending.succeeded(), ..Reply::text(text) })
             }),
             (_, Some(job)) => Ok(Reply { is_new: true, ..Reply::about(job, texts::started(job)) }),
@@ -141,7 +175,7 @@ impl Tool for Shell {
 
 /// Starts a keeper and waits until it lets its caller go. Leaving earlier ends a foreground command.
 fn run(call: &Call, mut spec: Spec, config: &Config) -> Result<Answer> {
-    spec.lease_ms = Some(config.mcp.grace_period_ms);
+    spec.lease_ms = Some(config.mcp.grace_period_ms.max(HANDOVER_MS));
     let mut keeper = keeper::spawn(&spec)?.connection;
     keeper.send(&ToKeeper::Lease);
     loop {

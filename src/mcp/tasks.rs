@@ -27,7 +27,9 @@ pub fn get(call: &Call, id: &str) -> Result<DetailedTask> {
         Some(ending) => {
             let mut reply = jobs::result(call, &job, 0)?;
             reply.is_error = !ending.succeeded();
-            TaskPayload::Completed { result: serde_json::from_value(serde_json::to_value(reply.into_result())?)? }
+            TaskPayload::Completed {
+                result: serde_json::from_value(serde_json::to_value(reply.into_result())?)?,
+            }
         }
     };
     Ok(DetailedTask::new(describe(&job), payload))

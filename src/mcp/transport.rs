@@ -98,14 +98,22 @@ fn parse(line: &[u8]) -> Line {
         Ok(message @ (ClientJsonRpcMessage::Request(_) | ClientJsonRpcMessage::Notification(_))) => {
             Line::Message(Box::new(message))
         }
-        Err(error) if !error.is_data() => Line::Refused(ErrorData::parse_error(error.to_string(), None), None),
-        Ok(_) | Err(_) => refuse(serde_json::from_slice(line).ok(), "this is not a JSON-RPC 2.0 request".into()),
+        Err(error) if !error.is_data() => {
+            Line::Refused(ErrorData::parse_error(error.to_string(), None), None)
+        }
+        Ok(_) | Err(_) => {
+            refuse(serde_json::from_slice(line).ok(), "this is not a JSON-RPC 2.0 request".into())
+        }
     }
 }
 
 fn refuse(outline: Option<Outline>, cause: String) -> Line {
     let id = match outline {
-        Some(Outline { id: None, method: Some(_), .. } | Outline { result: Some(_), .. } | Outline { error: Some(_), .. }) => {
+        Some(
+            Outline { id: None, method: Some(_), .. }
+            | Outline { result: Some(_), .. }
+            | Outline { error: Some(_), .. },
+        ) => {
             return Line::Ignored;
         }
         outline => outline.and_then(|outline| serde_json::from_value(outline.id?).ok()),

@@ -1,7 +1,9 @@
 //! What a model reads in the MCP server's replies, besides results.
 
-use crate::job::{Job, Slot};
-use super::{task, words};
+use super::{command, task, words};
+use crate::job::{Ending, Job, Launch, Slot};
+use crate::output::Truncated;
+use crate::protocol::keeper::Answer;
 
 pub const NOTHING_RUNS: &str = "Nothing is running.";
 pub const MORE_UNREAD: &str = "[More results are waiting: call job_wait.]";
@@ -19,6 +21,21 @@ pub fn started(job: &Job) -> String {
 pub fn still_running(jobs: &[Job]) -> String {
     let ids: Vec<_> = jobs.iter().map(|job| job.id.0.as_str()).collect();
     format!("Still running: {}. Call job_wait again, or do other work.", words::shorten(&ids.join(", "), 500))
+}
+
+/// A command that ended while its caller waited.
+pub fn command_result(answer: &Answer, ending: &Ending, launch: &Launch, bytes: usize) -> String {
+    let output = answer.output.clone().unwrap_or_default();
+    let start = output.text.ceil_char_boundary(output.text.len().saturating_sub(bytes));
+    let rest = match command::log_of(answer) {
+        Ok(log) => format!("Full output: {log}"),
+        Err(_) => "For all of it, run the command in the background".to_owned(),
+    };
+    let note = (start > 0 || output.truncated != Truncated::No || output.binary)
+        .then(|| format!("[This is only part of {}. {rest}]", words::size(output.total_bytes)));
+    let shown = if output.total_bytes == 0 { "(no output)" } else { output.text[start..].trim_end() };
+    let remarks = command::remarks(answer).into_iter().chain(command::status_line(ending, launch));
+    words::paragraphs([shown.to_owned()].into_iter().chain(note).chain(remarks))
 }
 
 /// As many whole lines as fit.

@@ -3,6 +3,7 @@
 pub mod command;
 mod envelope;
 pub mod listing;
+pub mod mcp;
 pub mod notice;
 pub mod prompt;
 mod table;

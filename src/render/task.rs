@@ -24,7 +24,7 @@ pub fn failure(job: &Job) -> Option<String> {
     }
 }
 
-fn usage(usage: &TokenUsage) -> String {
+pub fn usage(usage: &TokenUsage) -> String {
     let cost =
         usage.cost_usd.filter(|cost| *cost > 0.0).map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
     format!("{} in, {} out{cost}", usage.input_tokens, usage.output_tokens)
