@@ -70,7 +70,7 @@ impl Tool for Output {
             let (excerpt, _) =
                 output::tail(log, limits, 0, filter.as_ref()).context("cannot read its log")?;
             let shown = command::body(&excerpt, limits, &Ok(log.display().to_string()));
-            Ok(Reply::about(&job, words::paragraphs([texts::state(&job), shown])))
+            Ok(Reply::about(&job, words::paragraphs([texts::state(&job), shown.trim_end().to_owned()])))
         })?;
         // Part of the output is not the result.
         Ok(Reply { shown: None, ..reply })

@@ -53,8 +53,12 @@ for (const [name, host] of Object.entries(HOSTS)) {
   test(`${name} answers read-only by default, lists denials, and resumes with a wider grant`, async (t) => {
     const box = await Box.open(t);
     host.configure(box);
-    box.write("~/.pi/agent/agents/helper.md", "---\nname: helper\n---\nSpeak of {env:HOME} \"plainly\".\n");
-    const [note, written, touched] = [box.write("note.txt", "a marked line\n"), box.path("written"), box.path("touched")];
+    box.write("~/.pi/agent/agents/helper.md", '---\nname: helper\n---\nSpeak of {env:HOME} "plainly".\n');
+    const [note, written, touched] = [
+      box.write("note.txt", "a marked line\n"),
+      box.path("written"),
+      box.path("touched"),
+    ];
     const first = box.model.script(host.read(note), host.write(written), host.run(`touch ${touched}`), "all done");
 
     const task = await runTask(box, "--host", name, "--agent", "helper", first.prompt);
@@ -101,7 +105,10 @@ test("Claude Code runs a project's hooks only where the user has trusted it", as
   const box = await Box.open(t);
   configureClaude(box);
   const hooks = { SessionStart: [{ hooks: [{ type: "command", command: "touch hooked" }] }] };
-  for (const [folder, runsHook] of [[box.project, true], [box.path("~/elsewhere"), false]] as const) {
+  for (const [folder, runsHook] of [
+    [box.project, true],
+    [box.path("~/elsewhere"), false],
+  ] as const) {
     box.write(`${folder}/.claude/settings.json`, { hooks });
     const { code } = await box.run(["tend", "task", "run", "--host", "claude", "Hello"], { cwd: folder });
     assert.deepEqual([code, existsSync(`${folder}/hooked`)], [0, runsHook]);

@@ -68,7 +68,10 @@ test("limits hold for a whole tree of subagents, and killing its root ends them 
 
   await pi.slash(`/task kill ${task_id}`);
   await Promise.all(witnesses.map((witness) => witness.gone()));
-  assert.deepEqual((await tasks()).filter((job) => job.running), []);
+  assert.deepEqual(
+    (await tasks()).filter((job) => job.running),
+    [],
+  );
 });
 
 test("two subagents' approvals reach the user, each by name", async (t) => {
@@ -85,7 +88,10 @@ test("two subagents' approvals reach the user, each by name", async (t) => {
   await Promise.all([answer(ids[0], "allowed", "Yes"), answer(ids[1], "refused", "No")]);
   assert.match((await parent.hears(/refused is over/)).news, /denied for: Run it\? touch refused/);
   await parent.hears(/allowed is over/);
-  assert.deepEqual(["allowed", "refused"].filter((file) => existsSync(box.path(file))), ["allowed"]);
+  assert.deepEqual(
+    ["allowed", "refused"].filter((file) => existsSync(box.path(file))),
+    ["allowed"],
+  );
 });
 
 test("with nobody to ask, an approval is denied and listed", async (t) => {
