@@ -149,7 +149,13 @@ impl Loaded {
         }
     }
 
-    fn assign(&mut self, key: Vec<String>, written: Option<String>, mut assignment: Assignment, author: Author) {
+    fn assign(
+        &mut self,
+        key: Vec<String>,
+        written: Option<String>,
+        mut assignment: Assignment,
+        author: Author,
+    ) {
         if let Some(reason) = spellings::unneeded(&key) {
             self.unneeded.push(Unneeded {
                 origin: assignment.origin,

@@ -43,12 +43,10 @@ pub struct State {
     id: String,
     /// The same, for a task.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", default)]
     task_id: Option<String>,
     status: String,
     running: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "i32", default, extend("format" = null))]
     exit_code: Option<i32>,
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::call::Call;
 use super::jobs::{self, LONGEST_CALL};
-use super::reply::Reply;
+use super::reply::{Reply, TEXT_BYTES};
 use super::tools::{Effect, Tool};
 use crate::config::{self, Config};
 use crate::job::{Host, Job, Launch, Program, Report, Runner};
@@ -160,6 +160,7 @@ impl Tool for Shell {
         };
         let mut spec = Spec::new(launch.clone(), call.caller.scope.clone(), start, Live::Nothing);
         spec.extra_env = call.caller.scope.variables().map(|(name, value)| (name.to_owned(), value)).into();
+        spec.log_above_bytes = Some(TEXT_BYTES as u64 / 2);
         spec.report = if call.caller.takes_tasks { Report::Never } else { Report::Wake };
         let answer = run(call, spec, &config)?;
         match (&answer.release, &answer.job) {

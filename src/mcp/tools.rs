@@ -1,9 +1,13 @@
 //! The tools that the server offers.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
-use rmcp::handler::server::common::{schema_for_input, schema_for_output};
+
 use rmcp::model::{JsonObject, Tool as Description, ToolAnnotations};
-use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 
 use super::call::Call;
@@ -65,8 +69,25 @@ fn describe<T: Tool>() -> Description {
         .destructive(!is_reading)
         .idempotent(!starts_work)
         .open_world(starts_work);
-    // This fails only for arguments that are not a struct.
-    Description::new(T::NAME, T::DESCRIPTION, schema_for_input::<T>().unwrap_or_default())
-        .with_raw_output_schema(schema_for_output::<Reply>())
+    Description::new(T::NAME, T::DESCRIPTION, schema::<T>())
+        .with_raw_output_schema(schema::<Reply>())
         .with_annotations(annotations)
+}
+
+/// Some providers refuse a list of types, and some validators the formats of Rust's numbers.
+fn schema<T: JsonSchema>() -> Arc<JsonObject> {
+    let simplify = |schema: &mut Schema| {
+        schema.remove("format");
+        schema.remove("title");
+        if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
+            schema.insert("type".to_owned(), kind);
+        }
+    };
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| settings.meta_schema = None)
+        .with_transform(RecursiveTransform(simplify));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    // OpenAI's API wants them even where there are none.
+    schema.ensure_object().entry("properties").or_insert_with(|| JsonObject::new().into());
+    Arc::new(std::mem::take(schema.ensure_object()))
 }

@@ -40,7 +40,8 @@ impl Dialect for Pi {
         match rights.pi_tools.as_deref() {
             Some([]) => args.push("--no-tools".into()),
             Some(tools) => args.extend(words(["--tools", &tools.join(",")])),
-            None => {}
+            // A resumed conversation would keep the tools of its earlier grant.
+            None => args.extend(words(["--tools", "+read,+edit,+write,+bash"])),
         }
         if !rights.blocked.tools.is_empty() {
             args.extend(words(["--exclude-tools", &rights.blocked.tools.join(",")]));

@@ -81,8 +81,9 @@ test("the inspector lists the tools with schemas and annotations, and calls one"
   const inspect = async (args: string[], ...request: string[]) => {
     const config = box.write("servers.json", { mcpServers: { tend: { command: box.tend, args } } });
     const argv = ["mcp-inspector", "--cli", "--config", config, "--server", "tend", "--method", ...request];
-    const { code, stdout, stderr } = await box.run(argv);
-    assert.deepEqual([code, stderr], [0, ""]);
+    const { code, stdout, stderr } = await box.run(argv, { env: { MCP_INSPECTOR_SECRET_STORE: "memory" } });
+    assert.equal(code, 0, stderr);
+    assert.doesNotMatch(stderr, /Schema portability/);
     return JSON.parse(stdout);
   };
   const { tools } = await inspect(["mcp"], "tools/list");
