@@ -102,7 +102,7 @@ pub(super) fn examine(loaded: &Loaded) -> Vec<Check> {
     let shell = "check that SHELL names a working shell, that TMPDIR is writable, and that no sandbox forbids local sockets";
     checks.push(Check::of("job", try_a_job(), shell));
     checks.extend(check_guard(settings));
-    checks.extend(Adapter::all().iter().map(check_host));
+    checks.extend(Adapter::all().iter().flat_map(check_host));
     let replaced = setup::still_installed().into_iter();
     checks.extend(
         replaced.map(|found| Check::warn(found.tool, "is still installed, and tend replaces it", found.fix)),
@@ -208,12 +208,12 @@ fn check_guard(settings: &Guard) -> Vec<Check> {
     checks
 }
 
-fn check_host(host: &Adapter) -> Check {
+fn check_host(host: &Adapter) -> Vec<Check> {
     let name = host.name;
     if !host.is_installed() {
-        return Check::ok(name, "not installed");
+        return vec![Check::ok(name, "not installed")];
     }
-    match host.is_set_up() {
+    let setup = match host.is_set_up() {
         Ok(true) => Check::ok(name, "installed, and its settings load tend"),
         Ok(false) => {
             Check::ok(name, format!("installed; start it with `tend {name}`, or run `tend setup {name}`"))
@@ -221,5 +221,30 @@ fn check_host(host: &Adapter) -> Check {
         Err(error) => {
             Check::fail(name, format!("{error:#}"), format!("correct that, then run `tend setup {name}`"))
         }
+    };
+    let cleanup = format!("commands; with `tend {name}`, also what the host starts by itself");
+    let answers = abilities(name).into_iter().flatten().chain([cleanup.as_str()]);
+    let rows = ["background", "wake", "routing", "cleanup"].into_iter().zip(answers);
+    [setup]
+        .into_iter()
+        .chain(rows.map(|(subject, answer)| Check::ok(&format!("{name} {subject}"), answer)))
+        .collect()
+}
+
+/// How a host runs commands in the background, is woken by a result, and routes subagents.
+fn abilities(host: &str) -> Option<[&'static str; 3]> {
+    match host {
+        "pi" | "opencode" => Some(["by itself past the threshold, and on request", "yes", "yes"]),
+        "claude" => Some([
+            "native, and `tend run` outside its sandbox",
+            "yes",
+            "yes; a foreground rule needs CLAUDE_CODE_FORK_SUBAGENT=0, which `tend claude` sets",
+        ]),
+        "codex" => Some([
+            "native terminals, and `tend run` outside its sandbox",
+            "at once with its daemon, within 10 s without; not in `codex exec`",
+            "only `task_bg` over MCP",
+        ]),
+        _ => None,
     }
 }

@@ -23,6 +23,9 @@ pub struct SpareRule {
     pub name: String,
     /// Process names, as `ps -o comm` shows them.
     pub programs: Vec<String>,
+    /// Its first argument must be this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subcommand: Option<String>,
     /// One of these must be a word of its command line. `*` at either end stands for any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub with: Vec<String>,
@@ -65,7 +68,10 @@ impl SpareRule {
 
     fn accepts(&self, command_line: &str) -> bool {
         let occurs = |pattern: &String| command_line.split_whitespace().any(|word| fits(pattern, word));
-        (self.with.is_empty() || self.with.iter().any(occurs)) && !self.without.iter().any(occurs)
+        let is_first = |wanted: &str| command_line.split_whitespace().nth(1) == Some(wanted);
+        self.subcommand.as_deref().is_none_or(is_first)
+            && (self.with.is_empty() || self.with.iter().any(occurs))
+            && !self.without.iter().any(occurs)
     }
 }
 
@@ -126,6 +132,16 @@ impl Default for SpareList {
                 ..rule("build daemon", "java, dotnet")
             },
             daemon("build daemon", "sccache"),
+            // These hold other sessions' work, and are started by whichever session comes first.
+            SpareRule {
+                subcommand: Some("app-server".into()),
+                with: list("--managed-daemon, pid-update-loop"),
+                ..daemon("Codex daemon", "codex")
+            },
+            SpareRule {
+                subcommand: Some("daemon".into()),
+                ..daemon("Claude Code daemon", "claude, claude.exe")
+            },
         ])
     }
 }
@@ -143,6 +159,7 @@ mod tests {
     fn the_users_own_and_shared_programs_are_spared() {
         for (name, command_line, rule) in [
             ("tmux: server", "tmux new-session -d -s work", "tmux"),
+            ("claude", "claude daemon run", "Claude Code daemon"),
             ("screen", "SCREEN -dmS work", "screen"),
             ("ssh", "ssh: /home/a/.ssh/cm-host [mux]", "ssh control master"),
             ("chromium-browse", "/usr/bin/chromium-browser https://example.org", "browser"),
@@ -166,6 +183,8 @@ mod tests {
             ("code", "code --extensionTestsPath=out/test"),
             ("java", "java -jar server.jar"),
             ("cod", "cod"),
+            ("claude", "claude -p fix the daemon"),
+            ("codex", "codex app-server"),
         ] {
             assert_eq!(spared_as(name, command_line), None, "{command_line}");
         }

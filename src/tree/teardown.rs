@@ -197,7 +197,7 @@ impl Teardown {
             (Ok(true), None) => {
                 self.signalled.insert(process.identity, process.into());
             }
-            (Ok(true), Some(Role::Job | Role::Keeper)) => {
+            (Ok(true), Some(Role::Job)) => {
                 self.asked_keepers.insert(process.identity);
             }
             (Err(error), _) if error.kind() == std::io::ErrorKind::PermissionDenied => {
