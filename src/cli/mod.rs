@@ -9,6 +9,7 @@ mod doctor;
 mod foreground;
 mod guard;
 mod guard_slash;
+mod hook;
 mod host;
 mod keep;
 mod kill;
@@ -114,6 +115,8 @@ enum Verb {
     Agent,
     #[command(name = "__worktree", hide = true)]
     Worktree(worktree::Args),
+    #[command(name = "__hook", hide = true)]
+    Hook(hook::Args),
 }
 
 /// Picks what to be by the program's name, then by its arguments.
@@ -125,6 +128,8 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
         }
         (Some("pbb"), _) => pbb::run(args),
         (Some("pi-guard"), _) => Ok(pi_guard::run(args.into_iter().skip(1))),
+        (Some("tend-claude"), _) => wrapper::claude::run(args.into_iter().nth(1)),
+        (_, Some("__codex-shell")) => wrapper::codex::run(&args[2..]),
         // Started for every command, and takes no arguments.
         (_, Some("__keeper")) => crate::keeper::serve().map(|()| ExitCode::SUCCESS),
         _ => dispatch(args, false),
@@ -162,6 +167,7 @@ fn dispatch(args: Vec<OsString>, by_user: bool) -> Result<ExitCode> {
         Verb::AttachSupervisor => supervisor::attach(),
         Verb::Agent => agent::run(),
         Verb::Worktree(args) => worktree::run(args),
+        Verb::Hook(args) => hook::run(args),
         Verb::Slash(args) => slash::run(&args),
     }
 }

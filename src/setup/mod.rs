@@ -1,5 +1,7 @@
 //! Brings a host and its plugin together: for one launch, or for good by editing the host's settings.
 
+mod claude;
+pub mod codex;
 mod document;
 mod edit;
 mod opencode;
@@ -15,7 +17,7 @@ pub use edit::{Change, Edit, Outcome};
 pub use plugins::Plugins;
 pub use replaced::{Replaced, still_installed};
 
-const ADAPTERS: &[Adapter] = &[pi::ADAPTER, opencode::ADAPTER];
+const ADAPTERS: &[Adapter] = &[pi::ADAPTER, opencode::ADAPTER, claude::ADAPTER, codex::ADAPTER];
 
 /// How one host loads tend.
 pub struct Adapter {

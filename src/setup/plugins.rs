@@ -23,7 +23,7 @@ include!(concat!(env!("OUT_DIR"), "/plugins.rs"));
 /// Links to the binary, by folder. OpenCode chooses a shell's arguments by its file name, so the
 /// wrapper must be able to bear the real shell's.
 const LINKS: [(&str, &[&str]); 2] = [
-    ("bin", &["tend", "pbb", "pi-guard"]),
+    ("bin", &["tend", "pbb", "pi-guard", "tend-claude"]),
     ("opencode-shell", &["bash", "zsh", "sh", "dash", "ksh", "pwsh", "bash-compatible"]),
 ];
 

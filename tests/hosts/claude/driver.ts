@@ -49,3 +49,18 @@ export async function terminalClaude(box: Box, launch: ClaudeLaunch = {}): Promi
   await terminal.shows("for shortcuts");
   return terminal;
 }
+
+/** With the mod, and with the command hooks alone. */
+export const WAYS = ["mod", "hooks"] as const;
+
+/**
+ * Runs `tend setup claude`, and gives the launch of a plain Claude Code. Only a machine-wide setting
+ * can block mods, so for "hooks" the mod is taken out of the box's copy of the plugin.
+ */
+export async function install(box: Box, way: (typeof WAYS)[number]): Promise<ClaudeLaunch> {
+  const { code, stderr } = await box.run(["tend", "setup", "claude"]);
+  if (code !== 0) throw new Error(stderr);
+  const hooks = "~/.local/share/tend/current/claude/hooks/hooks.json";
+  if (way === "hooks") box.write(hooks, { ...JSON.parse(box.read(hooks)), modules: undefined });
+  return { program: ["claude"] };
+}
