@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::config::{Guard, LogLevel, paths};
 use crate::output::CappedLog;
+use crate::store::Folder;
 
 const CAP_BYTES: u64 = 1 << 20;
 
@@ -23,12 +24,18 @@ pub fn log(settings: &Guard, level: LogLevel, message: &str) {
     if settings.log_to_stderr {
         super::tell_user(&format!("{level}: {message}"));
     }
-    let Ok(path) = log_path(settings) else { return };
-    let made =
-        path.parent().map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder));
-    if let Ok(mut log) = made.and_then(|()| CappedLog::open_append(&path, CAP_BYTES)) {
+    if let Ok(mut log) = open(settings) {
         let time = jiff::Timestamp::now().to_string();
         let entry = json!({ "time": time, "level": level, "pid": std::process::id(), "message": message });
         log.append(format!("{entry}\n").as_bytes());
     }
+}
+
+fn open(settings: &Guard) -> anyhow::Result<CappedLog> {
+    let path = log_path(settings)?;
+    match path.parent().filter(|_| settings.log_file.is_some()) {
+        Some(folder) => DirBuilder::new().recursive(true).mode(0o700).create(folder)?,
+        None => drop(Folder::prepare()?),
+    }
+    Ok(CappedLog::open_append(&path, CAP_BYTES)?)
 }

@@ -22,8 +22,6 @@ pub struct Guarded {
 impl Guarded {
     pub fn start(home: &Home, stage: &mut Stage, name: &str) -> Self {
         let mut command = home.program("tend");
-        // The default tmux server must be this home's, never the developer's.
-        command.env("TMUX_TMPDIR", home.path());
         let stderr = fs::File::create(home.path().join(format!("{name}.stderr"))).unwrap();
         let guard = command.args(["guard", "--"]).args(stage.argv(name)).stderr(stderr).spawn().unwrap();
         Self { guard, host: stage.meet(name) }
@@ -230,15 +228,7 @@ fn the_users_tmux_is_spared_and_reported_and_a_private_one_is_ended() {
             guarded.run(&mut stage, "first", &format!("{shell} tmux -f /dev/null new-session -d @"));
         let mut private =
             guarded.run(&mut stage, "private", &format!("{shell} tmux -f /dev/null -S own new-session -d @"));
-        assert!(
-            home.program("tmux")
-                .env("TMUX_TMPDIR", home.path())
-                .arg("new-window")
-                .args(stage.argv("users"))
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(home.program("tmux").arg("new-window").args(stage.argv("users")).status().unwrap().success());
         let mut users = stage.meet("users");
         let said = guarded.quit(&home);
         assert!(said.contains(&format!("spared 1 process: tmux ({})", users.parent().pid())), "{said}");

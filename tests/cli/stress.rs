@@ -88,7 +88,7 @@ impl<'a> Player<'a> {
     fn launch(home: &Home, stage: &mut Stage, session: &str, is_guarded: bool) -> FakeHost {
         let mut launcher = home.program("env");
         launcher.args(if is_guarded { &["tend", "guard", "--"][..] } else { &[] });
-        FakeHost::start(launcher, stage, session)
+        FakeHost::start(home, launcher, stage, session)
     }
 
     fn play(mut self, jobs: usize) -> Tally {
@@ -131,7 +131,7 @@ impl<'a> Player<'a> {
 
     /// Runs `tend` as the model would.
     fn tend(&self, args: &[&str]) -> Output {
-        let variables = self.host.variables.as_object().unwrap().iter();
+        let variables = self.host.plugin.variables.as_object().unwrap().iter();
         let variables = variables.map(|(name, value)| (name, value.as_str().unwrap()));
         self.home.program("tend").envs(variables).args(args).output().unwrap()
     }
@@ -204,10 +204,10 @@ impl<'a> Player<'a> {
 
     /// False if nothing was waiting.
     fn deliver(&mut self) -> bool {
-        let delivery = self.host.take();
+        let delivery = self.host.ask(json!({"type": "take", "seen": [], "only_waking": false}));
         // Hosts sometimes drop a message before the model has seen it.
         if !delivery.is_null() && self.random.u32(..5) > 0 {
-            self.host.confirm(&delivery);
+            self.host.ask(json!({"type": "confirm", "notices": delivery["notices"]}));
             for card in delivery["cards"].as_array().unwrap() {
                 *self.tally.told.entry(self.name(card["jobId"].as_str().unwrap())).or_default() += 1;
             }
@@ -239,6 +239,7 @@ impl<'a> Player<'a> {
         self.assert_endless_jobs_run();
         self.host.ask(json!({"type": "close", "reason": "new"}));
         self.await_no_process();
+        self.host.plugin.events.clear();
     }
 
     fn next_session(&mut self) -> String {
@@ -258,7 +259,7 @@ impl<'a> Player<'a> {
     fn start_in_flight(&mut self) {
         let text = self.random.choice(ENDLESS).unwrap();
         let command = self.command(text);
-        self.host.tell(self.host.run_request(&command, self.random.bool()));
+        self.host.plugin.send(self.host.run_request(&command, self.random.bool()));
         let moment = Instant::now() + Duration::from_micros(self.random.u64(..4000));
         os::poll(&[], Some(moment));
     }
@@ -281,7 +282,7 @@ impl<'a> Player<'a> {
         self.start_in_flight();
         assert!(self.host.supervisor.signal(Signal::KILL).unwrap());
         await_exit(self.host.supervisor);
-        self.host.start_supervisor();
+        self.host.replace_supervisor(self.home);
         self.count_kill("supervisor");
     }
 
