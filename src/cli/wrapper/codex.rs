@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 
 use super::native::{ancestors, run_kept, run_plainly};
 use crate::job::{Host, Input, Launch, Program, Scope};
-use crate::os::Process;
+use crate::os::{self, Process};
 use crate::setup;
 
 pub fn run(args: &[OsString]) -> Result<ExitCode> {
@@ -38,5 +38,7 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
 
 /// The first process of Codex's sandbox on Linux is Codex too, but lasts only for one command.
 fn is_codex(process: &Process) -> bool {
-    process.name.starts_with("codex") && !process.name.starts_with("codex-linux-san")
+    let is_sandbox =
+        || os::arguments(process.pid()).first().is_some_and(|it| it.ends_with("codex-linux-sandbox"));
+    process.name.starts_with("codex") && !is_sandbox()
 }

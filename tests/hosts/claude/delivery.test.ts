@@ -127,3 +127,23 @@ test("a supervisor that is killed is replaced, and the result still wakes the ag
   gate.open();
   await script.hears(/RESULT/);
 });
+
+test("after compaction the model is reminded of what runs, and after a crash it hears what was lost", async (t) => {
+  const { box } = await prepare(t);
+  // Both ways of loading the plugin at once must give one plugin.
+  await install(box, "mod");
+  const terminal = await terminalClaude(box);
+  await rest(terminal, box.model.script(START, bash("echo $CLAUDE_PID >pid"), "resting"));
+  await terminal.submit("/compact");
+  await terminal.shows("Compacted");
+  const reminded = await history(box, terminal);
+  assert.match(reminded, /bg001.*sh job/);
+  assert.equal(count(reminded, "tend tail ID"), 1);
+
+  await terminal.shows(/● ack[\s\S]* for \d+s/);
+  process.kill(Number(box.read("pid")), "SIGKILL");
+  await terminal.shows("Pane is dead");
+  const script = box.model.script();
+  await printClaude(box, script, { args: ["--continue"] });
+  assert.equal(count((await script.request(0)).history, 'command="sh job" outcome="abort"'), 1);
+});

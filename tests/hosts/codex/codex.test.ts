@@ -176,7 +176,8 @@ test("without the daemon and with the sandbox on, a job that a rule lets out wak
     "resting",
     exec("tend list; tend tail bg001"),
   );
-  const terminal = await terminalCodex(box);
+  await setUp(box);
+  const terminal = await terminalCodex(box, { ...PLAIN, args: ["--no-daemon"] });
   await say(terminal, script.prompt);
   await terminal.shows("resting");
   gate.open();

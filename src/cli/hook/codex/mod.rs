@@ -12,13 +12,15 @@ use anyhow::{Context, Result};
 
 use super::link::Link;
 use crate::job::{Host, Scope};
-use crate::os::{self, Doorbell, Interest, Liveness};
+use crate::os::{self, Doorbell, Interest, Liveness, Process};
 use crate::protocol::host::{CloseReason, Notes, Request};
 use crate::setup::codex::{home, thread_address};
 use thread::Thread;
 
 /// A supervisor that keeps failing is not started for ever. The thread's next command starts over.
 const MOST_SUPERVISORS: usize = 5;
+/// Linux refuses an argument of 128 KiB.
+const MESSAGE_BYTES: usize = 120 * 1024;
 
 pub fn follow() -> Result<ExitCode> {
     let variable = |name| std::env::var(name).with_context(|| format!("{name} is not set"));
@@ -87,10 +89,19 @@ fn wake_if_idle(link: &mut Link, thread: &Thread, turn: Option<Doorbell>) -> Res
 }
 
 /// On failure the notice stays, for the next wake-up or the MCP server's next reply.
-fn queue(scope: &Scope, text: &str) -> bool {
-    // A login shell's PATH need not hold Codex, and may hold another release.
-    let running = os::arguments(scope.owner.pid()).into_iter().next().filter(|path| path.starts_with('/'));
-    let mut codex = Command::new(running.unwrap_or_else(|| "codex".into()));
-    codex.args(["queue", "--thread", &scope.session]).arg(format!("--message={text}"));
-    codex.stdin(Stdio::null()).status().is_ok_and(|status| status.success())
+fn queue(scope: &Scope, mut text: &str) -> bool {
+    // The same release as the one that runs. A login shell's PATH may hold another, or none.
+    let Ok(running) = Process::of(scope.owner.pid()) else { return false };
+    let program = os::arguments(running.pid()).into_iter().next().unwrap_or_default();
+    while !text.is_empty() {
+        let (message, rest) = text.split_at(text.floor_char_boundary(MESSAGE_BYTES));
+        let mut codex = Command::new(&program);
+        codex.envs(running.variable("PATH").map(|path| ("PATH", path))).stdin(Stdio::null());
+        codex.args(["queue", "--thread", &scope.session]).arg(format!("--message={message}"));
+        if !codex.status().is_ok_and(|status| status.success()) {
+            return false;
+        }
+        text = rest;
+    }
+    true
 }
