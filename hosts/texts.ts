@@ -20,6 +20,7 @@ export const TEXTS = {
   taskTitle: "A few words",
   taskFollowUp: "Send prompt to this earlier task",
   taskWorktree: "Work in its own git worktree",
+  runEndedSilently: "End your turn with a line of text, so that this run stays open for any results.",
   taskAgentName: "The agent to use",
   taskBackground: "Run it in the background, unless the user's policy decides otherwise",
   taskMissing: "The argument {name} is required, as a string.",

@@ -4,7 +4,7 @@ import type { Agent } from "@opencode-ai/sdk/v2";
 
 type Answer = { data?: unknown; error?: unknown };
 type Transport = { request(options: object): Promise<Answer> };
-type Method = "GET" | "POST" | "PATCH";
+type Method = "GET" | "POST" | "PATCH" | "DELETE";
 
 /** The text of one of OpenCode's errors, which are `{ name, data: { message } }`. */
 export function describe(error: unknown): string {
@@ -45,6 +45,10 @@ export class Api {
 
   patch(url: string, body: object): Promise<unknown> {
     return this.#send("PATCH", url, body);
+  }
+
+  delete(url: string): Promise<unknown> {
+    return this.#send("DELETE", url);
   }
 
   async #send<T>(method: Method, url: string, body?: object): Promise<T> {

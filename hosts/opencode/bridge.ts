@@ -1,18 +1,13 @@
 // Carries events between OpenCode and the supervisor. A process has one, however many folders it serves.
-import { isMainThread } from "node:worker_threads";
 import type { Event } from "@opencode-ai/sdk/v2";
 import { type Announcement, Client, messageOf } from "../client.ts";
 import type { Api } from "./api.ts";
+import { HeadlessRun } from "./headless.ts";
 import { Session } from "./session.ts";
 import { Tasks } from "./tasks.ts";
 
-function isHeadless(args: string[]): boolean {
-  return isMainThread && args.includes("run") && !args.includes("--mini");
-}
-
 export class Bridge {
-  /** `opencode run` exits when the agent rests, so the agent cannot be woken later. */
-  readonly isHeadless: boolean = isHeadless(process.argv.slice(2));
+  readonly run: HeadlessRun | undefined = HeadlessRun.detect();
   /** The folders that are being served. */
   readonly folders = new Map<string, Api>();
   readonly client: Client = new Client({
@@ -45,7 +40,7 @@ export class Bridge {
   }
 
   warn(message: string): void {
-    if (this.isHeadless) return void process.stderr.write(`${message}\n`);
+    if (this.run) return void process.stderr.write(`${message}\n`);
     for (const api of this.folders.values()) {
       const toast = { title: "tend", message, variant: "warning", duration: 10_000 };
       api.post("/tui/show-toast", toast).catch(() => {});
@@ -75,7 +70,7 @@ export class Bridge {
         break;
       case "message.updated":
         if (event.properties.info.role === "user") session.sawPrompt(event.properties.info);
-        else child?.sawReply(event.properties.info);
+        else (child ?? this.run)?.sawReply(event.properties.info);
         break;
       case "message.part.updated":
         session.sawPart(event.properties.part);
@@ -92,11 +87,12 @@ export class Bridge {
   #receive(event: Announcement): void {
     if (event.type === "warning") this.warn(event.text);
     else if (event.type === "wake") this.#wake(this.#sessions.get(event.session));
+    else if (event.type === "rows") this.run?.sawRows(event.session, event.rows);
     else this.tasks.receive(event);
   }
 
   #wake(session: Session | undefined): void {
-    if (!this.isHeadless) session?.notices.wakeIfIdle().catch((error: unknown) => this.warn(messageOf(error)));
+    if (!this.run) session?.notices.wakeIfIdle().catch((error: unknown) => this.warn(messageOf(error)));
   }
 
   async #close(session: Session, reason: "quit" | "deleted"): Promise<void> {

@@ -17,7 +17,8 @@ export type FindSession = (id: string, api: Api) => Session;
 type Reply = { info: AssistantMessage; parts: Part[] };
 type Outcome = Pick<TaskEnded, "answer" | "error" | "aborted">;
 
-const ANSWERS = { "Allow once": "once", Reject: "reject" } as const;
+/** The dialog can open while the user types, so a stray Enter must not approve. */
+const ANSWERS = { Reject: "reject", "Allow once": "once" } as const;
 
 function outcomeOf({ info, parts }: Reply): Outcome {
   if (info.error?.name === "MessageAbortedError") return { aborted: true };

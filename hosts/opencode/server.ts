@@ -6,6 +6,7 @@ import { TEXTS } from "../texts.ts";
 import { Api } from "./api.ts";
 import { defineBash, Shell } from "./bash.ts";
 import { Bridge } from "./bridge.ts";
+import type { Conversation } from "./headless.ts";
 import { runTend } from "./run.ts";
 import type { Session } from "./session.ts";
 
@@ -40,13 +41,16 @@ function stepHooks(bridge: Bridge, sessionOf: (id: string) => Session): Hooks {
     "chat.params": async ({ sessionID, agent }) => {
       const session = sessionOf(sessionID);
       // Titles are asked for beside the conversation.
-      if (agent === session.lastPrompt?.agent) session.beginStep();
+      if (agent !== session.lastPrompt?.agent) return;
+      session.beginStep();
+      await bridge.run?.stepBegins(session);
     },
 
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       const session = sessionOf(sessionID);
       session.hasCalledTools = true;
       session.notices.stopHolding();
+      await bridge.run?.removeMarker(sessionID);
       const refusal = session.isTask && (await bridge.client.request({ type: "check_tool", session: sessionID, tool }));
       if (refusal) throw new Error(refusal);
       session.calls.set(callID, args);
@@ -58,13 +62,10 @@ function stepHooks(bridge: Bridge, sessionOf: (id: string) => Session): Hooks {
       if (session.calls.size === 0) await session.notices.store(false);
     },
 
-    // The last hook before `opencode run` exits. Whether more follows this text is not known yet, but
-    // OpenCode starts a tool call without waiting for this hook, and that ends the wait.
-    "experimental.text.complete": async ({ sessionID }) => {
-      const session = sessionOf(sessionID);
-      if (!bridge.isHeadless || (await session.info()).parentID || session.hasCalledTools) return;
-      if (await session.notices.next()) await session.notices.store(true);
-    },
+    "experimental.text.complete": async ({ sessionID }) => bridge.run?.textEnded(sessionOf(sessionID)),
+
+    "experimental.chat.messages.transform": async (_input, { messages }) =>
+      bridge.run?.beforeRequest(messages as Conversation),
   };
 }
 
@@ -111,7 +112,7 @@ async function server(input: PluginInput): Promise<Hooks> {
     // Also called when settings are reloaded, which stops nothing.
     dispose: async () => {
       const isFirst = bridge.folders.keys().next().value === api.directory;
-      if (bridge.isHeadless && isFirst) await bridge.quit();
+      if (bridge.run && isFirst) await bridge.quit();
       bridge.folders.delete(api.directory);
     },
   };

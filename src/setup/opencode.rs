@@ -14,7 +14,7 @@ use crate::job::Scope;
 pub(super) const ADAPTER: Adapter = Adapter { name: "opencode", edits, load_plugin };
 
 const SERVER_PLUGIN: &str = "opencode/server.ts";
-const TUI_PLUGIN: &str = "opencode/tui.tsx";
+const TUI_PLUGIN: &str = "opencode/tui.ts";
 /// Names the TUI plugin and nothing else.
 const TUI_SETTINGS: &str = "opencode/tui.json";
 const SETTINGS_TEXT_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";

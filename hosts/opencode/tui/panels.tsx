@@ -11,16 +11,21 @@ import { createTicker, summary } from "./sidebar.tsx";
 type Action = { key: string; label: string; run: () => void };
 
 const LOG_LINES = 200;
+/** The columns of OpenCode's widest dialog. */
+const WIDEST = 116;
 
 function Page(props: { link: Link; title: string; text: string; actions: Action[]; follow?: boolean }): JSX.Element {
   const { api } = props.link;
   const size = useTerminalDimensions();
   let body: ScrollBoxRenderable | undefined;
   const height = (): number => Math.max(3, Math.floor((size().height * 3) / 4) - 7);
+  const width = (): number => Math.min(WIDEST, size().width - 2) - 6;
+  const lines = (): number =>
+    props.text.split("\n").reduce((sum, line) => sum + 1 + Math.floor(line.length / width()), 0);
   createEffect(() => {
     const scrolls = Object.entries({ up: -1, down: 1, pageup: -height(), pagedown: height() });
     const bindings = [
-      ...scrolls.map(([key, lines]) => ({ key, cmd: () => body?.scrollBy(lines) })),
+      ...scrolls.map(([key, step]) => ({ key, cmd: () => body?.scrollBy(step) })),
       ...props.actions.map(({ key, run }) => ({ key, cmd: run })),
       { key: "return", cmd: () => api.ui.dialog.clear() },
     ];
@@ -36,7 +41,8 @@ function Page(props: { link: Link; title: string; text: string; actions: Action[
         ref={(element: ScrollBoxRenderable) => {
           body = element;
         }}
-        height={Math.min(height(), props.text.split("\n").length + 2)}
+        height={Math.min(height(), lines() + 1)}
+        scrollbarOptions={{ visible: lines() >= height() }}
         stickyScroll={props.follow}
         stickyStart={props.follow ? "bottom" : "top"}
       >
@@ -56,12 +62,19 @@ export function showText(link: Link, title: string, text: string): void {
   showWide(link, () => <Page link={link} title={title} text={text} actions={[]} />);
 }
 
+/** A task's log is JSON lines, of which only the messages are for people. */
+function stepsIn(log: string): string[] {
+  const events = log.split("\n").map((line) => JSON.parse(line) as { message?: string });
+  return events.flatMap(({ message }) => message?.replace(/\p{Cc}/gu, " ") ?? []);
+}
+
 async function detailsOf(link: Link, { id, is_task }: Row): Promise<string> {
-  const outputs = await Promise.all([
-    is_task ? link.slash("task", `show ${id}`) : link.slash("status", id),
-    link.slash("tail", `${id} -n ${LOG_LINES}`),
-  ]);
-  return outputs.map(({ text }) => text).join("\n\n");
+  const [facts, log] = await Promise.all(
+    is_task
+      ? [link.slash("task", `show ${id}`), link.slash("task", `logs ${id} --tail=${LOG_LINES}`)]
+      : [link.slash("status", id), link.slash("tail", `${id} -n ${LOG_LINES}`)],
+  );
+  return `${facts.text}\n\n${is_task && log.ok ? stepsIn(log.text).join("\n") : log.text}`.trimEnd();
 }
 
 function actionsOn(link: Link, { id, is_task, running, background, child_session }: Row): Action[] {
@@ -72,7 +85,7 @@ function actionsOn(link: Link, { id, is_task, running, background, child_session
     link.api.route.navigate("session", { sessionID: child_session });
   };
   return [
-    running && { key: "k", label: "kill", run: command("kill", id) },
+    running && { key: "x", label: "kill", run: command("kill", id) },
     running && is_task && !background && { key: "b", label: "background", run: command("task", `move-bg ${id}`) },
     child_session !== null && { key: "o", label: "open session", run: visit },
   ].filter((action) => action !== false);

@@ -1,4 +1,5 @@
 // Drives the pinned OpenCode: as a server, as `opencode run`, and in a terminal.
+import { execFileSync } from "node:child_process";
 import { mkdirSync, readlinkSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
@@ -28,6 +29,18 @@ export function held(box: Box, answer = "held answer"): Script & { release(): vo
     box.model.script(() => promise),
     { release: () => resolve(answer) },
   );
+}
+
+export function git(box: Box, ...args: string[]): string {
+  const author = ["-c", "user.name=t", "-c", "user.email=t@example.com"];
+  return execFileSync("git", [...author, ...args], { cwd: box.project, env: box.env, encoding: "utf8" });
+}
+
+export function makeRepository(box: Box): void {
+  box.write("notes.txt", "first\n");
+  git(box, "init", "-qb", "main");
+  git(box, "add", ".");
+  git(box, "commit", "-qm", "Start");
 }
 
 /** Points OpenCode at the box's model, as `scripted/first` (the default) and `scripted/second`. */

@@ -23,7 +23,8 @@ test("the run stays open for every result, lists denials, and is not held by a s
     ],
     // Text before a call must not be taken for the end of the turn.
     [{ text: "One more thing." }, bash("true")],
-    release,
+    // A turn may also end with nothing at all. That leaves no trace, so this step is played twice.
+    ({ news }) => (news.includes("a line of text") ? release() : []),
   );
   const { code, stdout, stderr } = await runOpenCode(box, script);
   assert.equal(code, 0, stderr);
@@ -36,6 +37,7 @@ test("the run stays open for every result, lists denials, and is not held by a s
   ]) {
     assert.equal(history.match(result)?.length, 1, `${result} in ${history}`);
   }
+  assert.doesNotMatch(JSON.stringify(script.requests.items.map(({ body }) => body.messages)), /tend_hold/);
   assert.match(stdout, /^One more thing\.\nwaiting\n(ack\n)+$/);
   assert.match(stderr, /stopped 1 job: bg00\d .*http\.server/);
   await bindPort(port);

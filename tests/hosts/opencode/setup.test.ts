@@ -14,7 +14,7 @@ test("setup joins the list of plugins that is in force, and --remove restores ev
   box.write(`${SETTINGS}c`, "{}");
   assert.equal((await box.run(["tend", "setup", "opencode"])).code, 0);
   assert.match(box.read(SETTINGS), /"mine".*current\/opencode\/server\.ts/s);
-  assert.match(box.read(TUI_SETTINGS), /current\/opencode\/tui\.tsx/);
+  assert.match(box.read(TUI_SETTINGS), /current\/opencode\/tui\.ts/);
   assert.equal((await box.run(["tend", "setup", "opencode", "--remove"])).code, 0);
   assert.deepEqual(
     [box.read(SETTINGS), box.read(`${SETTINGS}c`), existsSync(box.path(TUI_SETTINGS))],

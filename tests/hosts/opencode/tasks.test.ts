@@ -1,29 +1,18 @@
 // Subagents in OpenCode: routing, control and limits.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { after, afterEach, before, test } from "node:test";
 import { Box } from "../support/box.ts";
 import type { Script } from "../support/model.ts";
-import { bash, configureOpenCode, held, Server, TEND_SETTINGS, task, taskBg } from "./opencode.ts";
+import { bash, configureOpenCode, git, held, makeRepository, Server, TEND_SETTINGS, task, taskBg } from "./opencode.ts";
 
 const POLICY = "~/.config/bg-subagents/policy.jsonc";
 let box: Box;
 let server: Server;
 
-const git = (...args: string[]) =>
-  execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.com", ...args], {
-    cwd: box.project,
-    env: box.env,
-    encoding: "utf8",
-  });
-
 before(async () => {
   box = await Box.open();
-  box.write("notes.txt", "first\n");
-  git("init", "-qb", "main");
-  git("add", ".");
-  git("commit", "-qm", "Start");
+  makeRepository(box);
   const nesting = { mode: "subagent", description: "Delegates", permission: { task: "allow" } };
   configureOpenCode(box, { subagent_depth: 9, agent: { nesting }, permission: { bash: { "touch asked*": "ask" } } });
   server = await Server.start(box);
@@ -208,12 +197,12 @@ test("a task in a worktree and a parent that changes branch both keep their work
   const child = script(bash(`echo child >>notes.txt; ${gate.wait}`));
   const parent = await session.play(taskBg(child, { worktree: true }));
   await child.request(0);
-  git("switch", "-qc", "other");
+  git(box, "switch", "-qc", "other");
   box.write("notes.txt", "first\nparent\n");
   gate.open();
   const { news } = await parent.hears(/status="completed"/);
-  const branch = git("branch", "--list", "--format=%(refname:short)", "*tsk_*").trim();
+  const branch = git(box, "branch", "--list", "--format=%(refname:short)", "*tsk_*").trim();
   assert.ok(news.includes(branch) && news.includes("notes.txt"), news);
-  assert.equal(git("show", `${branch}:notes.txt`), "first\nchild\n");
+  assert.equal(git(box, "show", `${branch}:notes.txt`), "first\nchild\n");
   assert.equal(box.read("notes.txt"), "first\nparent\n");
 });

@@ -10,6 +10,7 @@ import {
   configureOpenCode,
   held,
   hostProcess,
+  makeRepository,
   TEND_SETTINGS,
   task,
   taskBg,
@@ -21,6 +22,7 @@ let terminal: Terminal;
 
 before(async () => {
   box = await Box.open();
+  makeRepository(box);
   configureOpenCode(box, { permission: { bash: { "touch asked*": "ask" } } });
   box.write(TEND_SETTINGS, { subagents: { keys: { policy_editor: "ctrl+o" } } });
   terminal = await terminalOpenCode(box);
@@ -55,6 +57,11 @@ async function close(title: string): Promise<void> {
 
 test("with nothing to show, the keys keep their own meaning", async () => {
   await play();
+  await terminal.type("/jobs");
+  await terminal.shows("Tasks and jobs");
+  await terminal.press("Enter");
+  await terminal.shows(/Tasks and jobs +esc/);
+  await close("Tasks and jobs");
   await terminal.press("Down", "C-f");
   await terminal.type("ac");
   await terminal.press("C-b");
@@ -82,20 +89,23 @@ test("Down lists all work, and the detail view shows a job's log and kills it", 
   await terminal.press("Down");
   await terminal.shows(/Tasks and jobs +esc.*\$ echo a line.*general: Survey/s);
   await terminal.press("Enter");
-  await terminal.shows(/^[ ┃]+a line of the log.*k kill/ms);
-  await terminal.press("k");
-  await terminal.hides("k kill");
+  await terminal.shows(/^[ ┃]+a line of the log.*x kill/ms);
+  await terminal.press("x");
+  await terminal.hides("x kill");
   assert.equal((await box.jobs()).find((job) => job.id === "bg001").ended_by, "user");
   await close("esc close");
 });
 
 test("Ctrl+F lists a task in front; Ctrl+B moves it and a command, and then lists the background", async () => {
   const [child, witness] = [held(box, "the review"), box.witness()];
+  child.steps.unshift(bash("echo looked"));
   const script = await begin([task(child, { description: "Review" }), bash(witness.sleeper)], "Both moved");
-  await Promise.all([witness.started(), terminal.shows(/tsk_\w+ passthrough/)]);
+  await Promise.all([witness.started(), child.request(1), terminal.shows(/tsk_\w+ passthrough/)]);
   await terminal.press("C-f");
   await terminal.shows(/In the foreground.*general: Review/s);
-  await close("In the foreground");
+  await terminal.press("Enter");
+  await terminal.shows(/rule .*bash: echo looked.*b background/s);
+  await close("esc close");
   await terminal.press("C-b");
   for (const { text } of (await script.request(1)).results) assert.match(text, /moved to the background/i);
   await terminal.shows("Both moved");
@@ -149,6 +159,14 @@ test("a background subagent's approval reaches the user", async () => {
   await terminal.press("Enter");
   await script.hears(/status="completed"/);
   assert.ok(existsSync(box.path("asked")));
+});
+
+test("so does that of a subagent in a worktree", async () => {
+  box.write(TEND_SETTINGS, {});
+  const script = await begin(taskBg(box.model.script(bash("touch asked-apart")), { worktree: true }));
+  await terminal.shows("general asks for bash (touch asked-apart)");
+  await terminal.press("Down", "Enter");
+  await script.hears(/status="completed".*asked-apart/s);
 });
 
 test("kill -9 of the TUI ends its jobs", async () => {

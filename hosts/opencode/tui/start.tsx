@@ -1,18 +1,17 @@
 /** @jsxImportSource @opentui/solid */
-// The TUI plugin: shows what the server plugin runs. It needs the server in the same process.
-import type { TuiPluginApi, TuiPluginModule } from "@opencode-ai/plugin/tui";
+import type { TuiPluginApi } from "@opencode-ai/plugin/tui";
 import { createEffect, createRoot, onCleanup } from "solid-js";
-import type { Announcement } from "../client.ts";
-import { addCommands, bindKeys } from "./tui/keys.ts";
-import { Link } from "./tui/link.ts";
-import { showDetails } from "./tui/panels.tsx";
-import { Questions } from "./tui/questions.tsx";
-import { Count, Sidebar } from "./tui/sidebar.tsx";
+import type { Announcement } from "../../client.ts";
+import { addCommands, bindKeys } from "./keys.ts";
+import { Link } from "./link.ts";
+import { showDetails } from "./panels.tsx";
+import { Questions } from "./questions.tsx";
+import { Count, Sidebar } from "./sidebar.tsx";
 
 /** After the context meter, and before the lists of servers and files. */
 const SIDEBAR_ORDER = 150;
 
-async function tui(api: TuiPluginApi): Promise<void> {
+export function start(api: TuiPluginApi): void {
   // Warnings are left to the server plugin, which shows them in every client.
   const link = new Link(api, (event: Announcement) => {
     if (event.type === "toast") api.ui.toast({ message: event.text, variant: event.is_error ? "error" : "success" });
@@ -51,5 +50,3 @@ async function tui(api: TuiPluginApi): Promise<void> {
     return link.client.end();
   });
 }
-
-export default { id: "tend", tui } satisfies TuiPluginModule;
