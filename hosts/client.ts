@@ -133,7 +133,8 @@ class Connection {
     const cancel = (): void => void this.request({ type: "cancel", request: id }).catch(() => {});
     const watchdog = SLOW_REQUESTS.has(request.type) ? undefined : setTimeout(() => this.kill(), STUCK_AFTER_MS);
     this.#holdHost();
-    this.#child.stdin.write(`${JSON.stringify({ ...request, id }, wellFormed)}\n`);
+    // The id comes first, so that even a message too long to be read can be refused.
+    this.#child.stdin.write(`${JSON.stringify({ id, ...request }, wellFormed)}\n`);
     options.onSent?.(id);
     if (options.signal?.aborted) cancel();
     options.signal?.addEventListener("abort", cancel);

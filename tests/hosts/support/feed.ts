@@ -1,4 +1,5 @@
 import { EventEmitter, once } from "node:events";
+import { inspect } from "node:util";
 
 /** Only a failing test waits this long, so it can allow for a very busy machine. */
 const PATIENCE_MS = Number(process.env.TEND_TEST_PATIENCE_MS ?? 90_000);
@@ -48,6 +49,6 @@ export class Feed<T> {
         if (matches(this.items[index])) return this.items[index];
       }
     };
-    return within(search(), () => `${matches}; last: ${JSON.stringify(this.items.at(-1))?.slice(-1500)}`);
+    return within(search(), () => `${matches}; last: ${inspect(this.items.at(-1), { depth: 2 }).slice(-3000)}`);
   }
 }
