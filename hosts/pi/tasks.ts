@@ -5,6 +5,7 @@ import {
   type AgentToolResult,
   type ExtensionAPI,
   parseArgs,
+  type ToolCallEventResult,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { replaceControlCharacters, TruncatedText } from "@earendil-works/pi-tui";
@@ -105,6 +106,13 @@ export function registerTask(pi: ExtensionAPI, session: Session, name: keyof typ
     },
   };
   pi.registerTool(tool);
+}
+
+/** In a subagent. It asks at each call, since a task can move to the background at any time. */
+export async function checkTool(session: Session, tool: string): Promise<ToolCallEventResult | undefined> {
+  // Pi blocks the call if this throws.
+  const reason = await session.request({ type: "check_tool", session: session.id, tool });
+  return reason === null ? undefined : { block: true, reason };
 }
 
 /** Shows one question at a time, since a second dialog would replace the first. */

@@ -6,7 +6,7 @@ import { showVerb } from "./commands.ts";
 import { listenForBackgroundKey, type Rows, renderCards, showRunningJobs } from "./display.ts";
 import { NOTICE_TYPE, Notices } from "./notices.ts";
 import { Session } from "./session.ts";
-import { answerQuestions, registerTask } from "./tasks.ts";
+import { answerQuestions, checkTool, registerTask } from "./tasks.ts";
 
 type Live = { session: Session; notices: Notices; rows: Rows; hasShell: boolean };
 
@@ -101,6 +101,7 @@ export default function tend(pi: ExtensionAPI): void {
   pi.on("user_bash", ({ command }) =>
     live?.hasShell ? { operations: userOperations(pi, live.session, command) } : undefined,
   );
+  if (process.env.TEND_TASK) pi.on("tool_call", ({ toolName }) => live && checkTool(live.session, toolName));
   pi.on("context", trimOversizedResults);
   deliverNotices(pi, () => live);
   registerCommands(pi, () => live);
