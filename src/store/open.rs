@@ -57,8 +57,6 @@ impl Store {
     pub fn in_memory() -> Result<Self> {
         let db = Connection::open_in_memory()?;
         migrate(&db)?;
-        // Hosts remember the ids of notices, so these start above any that a real store has given.
-        db.execute("INSERT INTO sqlite_sequence VALUES ('notices', ?1)", [Timestamp::now().0])?;
         Ok(Self::over(db, None))
     }
 

@@ -1,0 +1,95 @@
+//! Starting commands: one, five hundred, and beside a thousand others.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::measure::{commands, compare, in_turns, time, time_command};
+use crate::peers::{Pueue, Spooler};
+use crate::support::{Home, Plugin};
+
+pub fn short_command() {
+    let home = Home::new();
+    let spooler = Spooler(&home);
+    let mut bare = home.program("/bin/bash");
+    bare.args(["-c", "true"]);
+    let [ours, theirs, floor] = commands(
+        500,
+        [home.command(&["run", "--", "true"]), spooler.command(&["-f", "bash", "-c", "true"]), bare],
+    );
+    compare("`tend run -- true`", ours, "`tsp -f bash -c true`", theirs, Some(1.0));
+    compare("the same", ours, "`bash -c true`", floor, None);
+}
+
+pub fn five_hundred_jobs() {
+    const JOBS: usize = 500;
+    let [ours, theirs] = in_turns(3, |which| {
+        let home = Home::new();
+        let pueue = (which == 1).then(|| Pueue::start(&home));
+        let mut add = pueue.as_ref().map_or_else(
+            || home.command(&["run", "--background", "--", "true"]),
+            |it| it.command(&["add", "true"]),
+        );
+        time(|| {
+            for _ in 0..JOBS {
+                time_command(&mut add);
+            }
+            match &pueue {
+                Some(pueue) => pueue.wait_for(JOBS),
+                None => drop(home.tend(&["wait"]).ok()),
+            }
+        })
+    });
+    compare("500 background jobs, start to last result", ours, "pueue", theirs, Some(0.5));
+}
+
+/// A host with this many jobs running.
+fn crowd(jobs: usize) -> (Home, Plugin) {
+    let home = Home::new();
+    let mut plugin = Plugin::start(&home);
+    for number in 0..jobs {
+        plugin.run_in_background(&format!("echo job {number}; exec sleep 3600"));
+        plugin.events.clear();
+    }
+    (home, plugin)
+}
+
+pub fn thousand_live_jobs() {
+    let mut hosts = [crowd(1000), crowd(10)];
+    // Past the time in which a new job would count as their sibling.
+    std::thread::sleep(Duration::from_millis(1100));
+    let mut measure = |work: &str, rounds: usize, operation: &dyn Fn(&Home, &mut Plugin) -> Duration| {
+        let [many, few] = in_turns(rounds, |which| {
+            let (home, plugin) = &mut hosts[which];
+            plugin.ask(json!({"type": "confirm", "notices": []}));
+            plugin.events.clear();
+            operation(home, plugin)
+        });
+        compare(&format!("With 1,000 live jobs: {work}"), many, "with 10", few, Some(2.0));
+    };
+    let verb = |args: &'static [&'static str]| {
+        move |home: &Home, plugin: &mut Plugin| time_command(&mut plugin.command(home, args))
+    };
+    measure("a plugin's `true`", 200, &|_, plugin| time(|| drop(plugin.run("true"))));
+    measure("`tend run -- true`", 100, &verb(&["run", "--", "true"]));
+    measure("`tend status`", 100, &verb(&["status", "bg005"]));
+    measure("`tend tail`", 100, &verb(&["tail", "bg005"]));
+    measure("`tend list`", 30, &verb(&["list"]));
+    measure("`tend list --json`", 10, &verb(&["list", "--json"]));
+    measure("a job, from start to notice", 50, &|_, plugin| {
+        time(|| drop((plugin.run_in_background("true"), plugin.hear())))
+    });
+    measure("`tend kill`", 50, &|home, plugin| {
+        let id = plugin.run_in_background("sleep 3600");
+        time_command(&mut plugin.command(home, &["kill", &id]))
+    });
+    measure("closing another session with a job", 50, &|_, plugin| {
+        plugin.ask(json!({"type": "open", "session": "other"}));
+        plugin.ask(plugin.bash("sleep 3600", json!({"session": "other", "background": true})));
+        time(|| drop(plugin.ask(json!({"type": "close", "session": "other", "reason": "new"}))))
+    });
+    let [many, few] = hosts
+        .each_mut()
+        .map(|(_, plugin)| time(|| drop(plugin.ask(json!({"type": "close", "reason": "quit"})))));
+    compare("Quitting with 1,000 live jobs, for each job", many / 1000, "with 10", few / 10, Some(2.0));
+}
