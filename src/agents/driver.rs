@@ -88,10 +88,17 @@ pub fn drive(load_plugin: LoadPlugin) -> Result<bool> {
     let earlier = earlier_usage(&store, task)?.into_iter();
     let transcript = Transcript::new(job.id.clone(), task.child_session.clone(), earlier);
     let mut driver = Driver { store: &store, job: &job, child: &child, load_plugin, orders, transcript };
-    if let Err(error) = driver.work(task, &config) {
-        driver.transcript.failed(&format!("{error:#}"));
+    while let Some(prompt) = driver.orders.prompts.pop_front() {
+        if let Err(error) = driver.work(task, &config, &prompt) {
+            driver.transcript.failed(&format!("{error:#}"));
+        }
+        if !driver.record()? {
+            return Ok(false);
+        }
+        // As late as can be, since whoever sent a follow-up has been told that it will be answered.
+        driver.orders.receive();
     }
-    driver.record()
+    Ok(true)
 }
 
 fn wait_for_slot(store: &Store, key: JobKey) -> Result<Job> {
@@ -124,26 +131,20 @@ fn earlier_usage(store: &Store, task: &Task) -> Result<Vec<TokenUsage>> {
 }
 
 impl Driver<'_> {
-    fn work(&mut self, task: &Task, config: &config::Config) -> Result<()> {
+    fn work(&mut self, task: &Task, config: &config::Config, prompt: &str) -> Result<()> {
         let (job, child) = (self.job, self.child);
         let agents = super::list(job.launch.cwd.path(), child.trusted == Some(true));
         let agent = agents.find(&task.agent)?;
         let rights =
             Rights::of(child.host, agent, child.parent_tools.as_deref(), task.background, &config.subagents);
 
-        while let Some(prompt) = self.orders.prompts.pop_front() {
-            let folder = self.folder(task)?;
-            let brief = Brief { job, child, agent, rights: &rights, folder: &folder, config };
-            let outcome = self.converse(&brief, &prompt);
-            if task.isolate {
-                self.transcript.log(&worktree::finish(self.store, job.key)?);
-            }
-            outcome?;
-            self.orders.receive();
-            if self.orders.deadline.is_some() || self.transcript.error.is_some() {
-                return Ok(());
-            }
+        let folder = self.folder(task)?;
+        let outcome =
+            self.converse(&Brief { job, child, agent, rights: &rights, folder: &folder, config }, prompt);
+        if task.isolate {
+            self.transcript.log(&worktree::finish(self.store, job.key)?);
         }
+        outcome?;
         self.check_nothing_was_cut_short(config.jobs.headless_wait())
     }
 
@@ -217,7 +218,8 @@ impl Driver<'_> {
         self.store.update(self.job.key, |job| job.task.as_mut().map_or((), edit)).map(drop)
     }
 
-    fn record(self) -> Result<bool> {
+    /// False if the task has failed or was stopped.
+    fn record(&self) -> Result<bool> {
         let Transcript { session, answer, error, denied, .. } = &self.transcript;
         // The keeper knows who stopped it, which is the true reason.
         let was_stopped = self.orders.deadline.is_some();

@@ -103,9 +103,9 @@ fn hand_back(job: &Job, worktree: &Worktree) -> Result<String> {
     Ok(format!("Its work is on the branch {branch}, in the worktree {}:\n{changes}", folder.display()))
 }
 
-/// The commit only carries the work to the parent, so no hook or passphrase may hold it up.
+/// The commit only carries the work to the parent, so no passphrase may hold it up.
 fn commit_all(folder: &Path, job: &Job) -> Result<()> {
-    let mut args = vec!["-c", "core.hooksPath=/dev/null"];
+    let mut args = Vec::new();
     if git(folder, ["var", "GIT_COMMITTER_IDENT"]).is_err() {
         args.extend(["-c", "user.name=tend", "-c", "user.email=tend@localhost"]);
     }
@@ -138,6 +138,15 @@ fn text(bytes: Vec<u8>) -> String {
 fn git(folder: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Vec<u8>> {
     let mut command = Command::new("git");
     forget_outer_repository(&mut command);
+    // Hooks may be files that the task has edited, and nothing here should start a daemon.
+    command.args([
+        "-c",
+        "core.hooksPath=/dev/null",
+        "-c",
+        "core.fsmonitor=false",
+        "-c",
+        "maintenance.auto=false",
+    ]);
     let mut output =
         command.arg("-C").arg(folder).args(args).stdin(Stdio::null()).output().context("cannot run git")?;
     ensure!(output.status.success(), "git ({}): {}", output.status, text(output.stderr).trim());

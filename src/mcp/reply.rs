@@ -96,25 +96,29 @@ impl Reply {
         let opening = Opening::new(caller.scope.clone(), None);
         loop {
             let waiting = store.notices(&caller.scope)?;
-            let room = ROOM.saturating_sub(self.size() + texts::MORE_UNREAD.len() + 8);
+            let room = ROOM.saturating_sub(self.size() + texts::MORE_UNREAD.len() + 12);
             let share = (room / waiting.len().max(1)).saturating_sub(ENVELOPE_BYTES).max(SMALLEST_SHARE);
-            let fits = |text: &str| serde_json::to_string(text).is_ok_and(|json| json.len() + 4 <= room);
+            let fits = |text: &str| serde_json::to_string(text).is_ok_and(|json| json.len() <= room);
             let mut gathered = delivery::gather(store, &opening, share)?;
             if gathered.as_ref().is_some_and(|unread| !fits(&unread.text)) {
                 gathered = delivery::gather(store, &opening, SMALLEST_SHARE)?;
             }
-            match gathered {
-                Some(unread) if fits(&unread.text) => {
-                    store.confirm(&unread.notices)?;
-                    self.append(&unread.text);
-                }
-                Some(_) => {
-                    self.append(texts::MORE_UNREAD);
-                    return Ok(());
-                }
-                None => return Ok(()),
+            let Some(mut unread) = gathered else { break };
+            // One that no reply can hold must not keep back those behind it.
+            while self.text.is_empty() && !fits(&unread.text) {
+                unread.text.truncate(unread.text.floor_char_boundary(unread.text.len() * 3 / 4));
             }
+            if !fits(&unread.text) {
+                self.append(texts::MORE_UNREAD);
+                break;
+            }
+            store.confirm(&unread.notices)?;
+            self.append(&unread.text);
         }
+        if self.text.is_empty() {
+            self.append(texts::NOTHING_UNREAD);
+        }
+        Ok(())
     }
 
     fn append(&mut self, text: &str) {

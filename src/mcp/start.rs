@@ -50,7 +50,7 @@ pub struct TaskBg {
 impl Tool for TaskBg {
     const NAME: &str = "task_bg";
     const DESCRIPTION: &str = "Start a subagent in the background and return at once. It can only read files, unless \
-                               the user has granted it more. Get its answer with job_wait.";
+                               the user has granted it more.";
     const EFFECT: Effect = Effect::Delegates;
 
     fn run(self, call: &Call) -> Result<Reply> {

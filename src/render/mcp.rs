@@ -6,6 +6,7 @@ use crate::output::Truncated;
 use crate::protocol::keeper::Answer;
 
 pub const NOTHING_RUNS: &str = "Nothing is running.";
+pub const NOTHING_UNREAD: &str = "You have been told every result so far.";
 pub const MORE_UNREAD: &str = "[More results are waiting: call job_wait.]";
 
 pub fn state(job: &Job) -> String {
@@ -29,7 +30,7 @@ pub fn command_result(answer: &Answer, ending: &Ending, launch: &Launch, bytes: 
     let start = output.text.ceil_char_boundary(output.text.len().saturating_sub(bytes));
     let rest = match command::log_of(answer) {
         Ok(log) => format!("Full output: {log}"),
-        Err(_) => "For all of it, run the command in the background".to_owned(),
+        Err(problem) => format!("Could not save the rest: {problem}"),
     };
     let note = (start > 0 || output.truncated != Truncated::No || output.binary)
         .then(|| format!("[This is only part of {}. {rest}]", words::size(output.total_bytes)));

@@ -22,7 +22,8 @@ use crate::job::{Host, Job};
 use crate::protocol::host::ChildHost;
 
 /// By these, and names that start with them, the child would take its parent's session for its own.
-const PARENTS_VARIABLES: [&str; 10] = [
+const PARENTS_VARIABLES: [&str; 11] = [
+    "TEND_ACTOR",
     "TEND_OWNER",
     "TEND_SESSION",
     "TEND_INSTANCE",

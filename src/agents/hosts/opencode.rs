@@ -39,10 +39,9 @@ impl Dialect for Opencode {
             jsonc_parser::parse_to_serde_value(&so_far.to_string_lossy(), &Default::default())
                 .with_context(|| format!("{CONFIG_VARIABLE} is not a JSON object"))?;
         let mut config = config.unwrap_or_default();
-        let agents = config.entry("agent").or_insert_with(|| json!({})).as_object_mut();
-        agents
-            .with_context(|| format!("`agent` in {CONFIG_VARIABLE} is not an object"))?
-            .insert(AGENT.into(), agent(brief));
+        section(&mut config, "agent")?.insert(AGENT.into(), agent(brief));
+        // Otherwise the first question that nobody can answer ends the run without an answer.
+        section(&mut config, "experimental")?.insert("continue_loop_on_deny".into(), true.into());
         // OpenCode would replace `{file:…}` and `{env:…}` in the agent's instructions.
         let agent_text = config["agent"][AGENT].to_string();
         let as_text = agent_text.replace("{file:", "\\u007bfile:").replace("{env:", "\\u007benv:");
@@ -78,6 +77,11 @@ impl Dialect for Opencode {
     fn has_finished(&self) -> bool {
         self.has_stopped
     }
+}
+
+fn section<'a>(config: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>> {
+    let section = config.entry(name).or_insert_with(|| json!({})).as_object_mut();
+    section.with_context(|| format!("`{name}` in {CONFIG_VARIABLE} is not an object"))
 }
 
 fn agent(brief: &Brief) -> Value {

@@ -91,14 +91,25 @@ for (const [name, host] of Object.entries(HOSTS)) {
 
 test("a grant to write does not run commands, and the user's own rules still hold", async (t) => {
   const box = await Box.open(t);
-  configureOpenCode(box, { permission: { read: { "*": "allow", "*secret*": "deny" } } });
+  configureOpenCode(box, { permission: { read: { "*": "allow", "*secret*": "ask" } } });
   configureTend(box, { subagents: { grants: { "*": "write" } } });
   const { read, write } = HOSTS.opencode;
   const script = box.model.script(write(box.path("written")), read(box.write("secret.txt", "hidden")), "done");
   const task = await runTask(box, "--host", "opencode", script.prompt);
-  assert.deepEqual(task.denied, [`read: ${box.path("secret.txt")}`]);
+  assert.deepEqual([task.result, task.denied], ["done", [`read: ${box.path("secret.txt")}`]]);
   assert.deepEqual(offered(await script.request(0)), ["edit", "glob", "grep", "read", "write"]);
   assert.equal(box.read("written"), "x");
+});
+
+test("even a full grant leaves the user's rules in force, and skips no permission", async (t) => {
+const box = await Box.open(t);
+configureClaude(box, { permissions: { defaultMode: "bypassPermissions", ask: ["Bash(touch:*)"] } });
+configureTend(box, { subagents: { grants: { "*": "full" } } });
+const { run, write } = HOSTS.claude;
+const outside = box.path("~/outside");
+const task = await runTask(box, "--host", "claude", box.model.script(run("touch file"), write(outside)).prompt);
+assert.deepEqual(task.denied, ["Bash: touch file", `Write: ${outside}`]);
+assert.deepEqual([box.path("file"), outside].filter(existsSync), []);
 });
 
 test("Claude Code runs a project's hooks only where the user has trusted it", async (t) => {

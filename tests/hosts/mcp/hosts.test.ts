@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { CONFIGURE } from "../agents/support.ts";
-import { configureClaude, printClaude } from "../claude/driver.ts";
+import { configureClaude, printClaude, terminalClaude } from "../claude/driver.ts";
 import { configureCodex, execCodex } from "../codex/driver.ts";
 import { configureOpenCode, runOpenCode } from "../opencode/opencode.ts";
 import { Box } from "../support/box.ts";
@@ -11,6 +11,8 @@ import { printPi } from "../support/pi.ts";
 import type { Ended } from "../support/processes.ts";
 
 const SERVER = { command: "tend", args: ["mcp", "--shell"] };
+
+const CLAUDE_ARGS = ["--mcp-config", JSON.stringify({ mcpServers: { tend: SERVER } })];
 
 type Host = {
   call(tool: string, input: object): Call;
@@ -41,8 +43,8 @@ const HOSTS: Record<string, Host> = {
     call: prefixed("mcp__tend__"),
     run(box, script) {
       configureClaude(box, { permissions: { allow: ["mcp__tend"] } });
-      const args = ["--mcp-config", JSON.stringify({ mcpServers: { tend: SERVER } })];
-      return printClaude(box, script, { program: ["claude"], args });
+      
+      return printClaude(box, script, { program: ["claude"], args: CLAUDE_ARGS });
     },
   },
   codex: {
@@ -75,6 +77,19 @@ for (const [name, { call, run, child }] of Object.entries(HOSTS)) {
     await witness.gone();
   });
 }
+
+test("Claude Code's terminal follows a task by itself, and wakes the agent with its answer", async (t) => {
+const box = await Box.open(t);
+configureClaude(box, { permissions: { allow: ["mcp__tend"] } });
+const terminal = await terminalClaude(box, { program: ["claude"], args: CLAUDE_ARGS });
+const { promise: answer, resolve } = Promise.withResolvers<string>();
+const child = box.model.script(() => answer);
+const script = box.model.script(HOSTS.claude.call("task_bg", { prompt: child.prompt }), "delegated");
+await terminal.submit(script.prompt);
+await terminal.shows("delegated");
+resolve("the answer is 42");
+assert.match((await script.hears(/the answer is 42/)).news, /tsk_\w+: completed/);
+});
 
 test("the inspector lists the tools with schemas and annotations, and calls one", async (t) => {
   const box = await Box.open(t);

@@ -79,6 +79,13 @@ test("unread results ride along once each, in replies under 10 KB", async (t) =>
   assert.ok(client.program.lines.items.every((line) => Buffer.byteLength(line) < 10_000));
 });
 
+test("output that a reply cannot hold is in a log that the reply names", async (t) => {
+const box = await Box.open(t);
+const { text } = await (await Client.start(box)).call("shell", { command: "seq 1500" });
+const [, log] = /1500\n\n.*Full output: (.*)\]$/.exec(text) ?? [];
+assert.equal(box.read(log).split("\n").length, 1501);
+});
+
 test("a long answer is read whole, page by page", async (t) => {
   const box = await Box.open(t);
   configureClaude(box);
