@@ -106,7 +106,9 @@ fn read(path: &Path) -> Result<Agent> {
 fn parse(file_stem: &str, bytes: &[u8]) -> Result<Agent> {
     let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
     ensure!(!has_bad_bytes && !text.contains('\0'), "it is not UTF-8 text");
-    let parsed = Matter::<YAML>::new().parse::<Map<String, Value>>(text.trim_start())?;
+    let parsed = Matter::<YAML>::new()
+        .parse::<Map<String, Value>>(text.trim_start())
+        .context("its front matter is not valid YAML (lines count from the first field)")?;
     let fields = parsed.data.context("it does not start with front matter between two `---` lines")?;
     // A `Tools:` that went unread would leave the agent unrestricted.
     let fields: Value = fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();

@@ -12,8 +12,8 @@ use super::reply::{Reply, TEXT_BYTES};
 use super::tools::{Effect, Tool};
 use crate::config::{self, Config};
 use crate::job::{Host, Job, Launch, Program, Report, Runner};
-use crate::keeper;
 use crate::os::{self, Interest};
+use crate::{keeper, setup};
 
 use crate::policy::Mode;
 use crate::protocol::Frame;
@@ -184,6 +184,9 @@ fn run(call: &Call, mut spec: Spec, config: &Config) -> Result<Answer> {
             match frame {
                 Frame::Message(FromKeeper::Answer(answer)) => {
                     call.leases.hold(&answer.job);
+                    if answer.job.is_some() && spec.scope.host == Host::Codex {
+                        setup::codex::follow_thread(&spec.scope);
+                    }
                     return Ok(*answer);
                 }
                 Frame::Message(FromKeeper::Refused { reason, .. }) => bail!(reason),

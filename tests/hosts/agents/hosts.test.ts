@@ -9,7 +9,7 @@ import { Box } from "../support/box.ts";
 import type { Call } from "../support/model.ts";
 import { configurePi } from "../support/pi.ts";
 import { parentOf } from "../support/processes.ts";
-import { type CONFIGURE, configureTend, finished, offered, runTask } from "./support.ts";
+import { CONFIGURE, configureTend, finished, offered, runTask } from "./support.ts";
 
 type Host = {
   /** The most generous settings that a user could have. */
@@ -102,14 +102,28 @@ test("a grant to write does not run commands, and the user's own rules still hol
 });
 
 test("even a full grant leaves the user's rules in force, and skips no permission", async (t) => {
-const box = await Box.open(t);
-configureClaude(box, { permissions: { defaultMode: "bypassPermissions", ask: ["Bash(touch:*)"] } });
-configureTend(box, { subagents: { grants: { "*": "full" } } });
-const { run, write } = HOSTS.claude;
-const outside = box.path("~/outside");
-const task = await runTask(box, "--host", "claude", box.model.script(run("touch file"), write(outside)).prompt);
-assert.deepEqual(task.denied, ["Bash: touch file", `Write: ${outside}`]);
-assert.deepEqual([box.path("file"), outside].filter(existsSync), []);
+  const box = await Box.open(t);
+  configureClaude(box, { permissions: { defaultMode: "bypassPermissions", ask: ["Bash(touch:*)"] } });
+  configureTend(box, { subagents: { grants: { "*": "full" } } });
+  const { run, write } = HOSTS.claude;
+  const outside = box.path("~/outside");
+  const task = await runTask(box, "--host", "claude", box.model.script(run("touch file"), write(outside)).prompt);
+  assert.deepEqual(task.denied, ["Bash: touch file", `Write: ${outside}`]);
+  assert.deepEqual([box.path("file"), outside].filter(existsSync), []);
+});
+
+test("tools that are blocked in the background are not offered, even under a full grant", async (t) => {
+  const box = await Box.open(t);
+  const security = { blocked_tools_in_bg: ["bash", "web_search", "subagent"] };
+  configureTend(box, { subagents: { grants: { "*": "full" }, security } });
+  for (const name of ["claude", "codex"] as const) {
+    CONFIGURE[name](box);
+    const script = box.model.script("done");
+    await finished(box, (await runTask(box, "--host", name, "--background", script.prompt)).id);
+    const tools = offered(await script.request(0)).join();
+    assert.match(tools, /Read|view_image/);
+    assert.doesNotMatch(tools, /Bash|exec_command|web_?search|\bAgent|multi_agent/i);
+  }
 });
 
 test("Claude Code runs a project's hooks only where the user has trusted it", async (t) => {
@@ -162,6 +176,17 @@ test("an unknown agent lists the valid ones, and a broken file is named", async 
   assert.match(await refusal("untrusted"), /no agent "untrusted"; use one of scout, general/);
   assert.match(await refusal("general"), /general\.md is unusable/);
   assert.deepEqual(await box.jobs(), []);
+});
+
+test("a task's time limit starts when it leaves the queue", async (t) => {
+  const box = await Box.open(t);
+  configureTend(box, { subagents: { max_running: 1, security: { timeout_per_task_ms: 500 } } });
+  box.write("../bin/pi", "#!/bin/sh\nexec sleep 300", 0o755);
+  const start = () => runTask(box, "--host", "pi", "--background", "Hello");
+  const ids = [(await start()).id, (await start()).id];
+  const [first, second] = await Promise.all(ids.map((id) => finished(box, id)));
+  assert.match(second.error.message, /timeout_per_task_ms/);
+  assert.ok(Date.parse(second.ended_at) - Date.parse(first.ended_at) >= 400);
 });
 
 test("a queued task gets the slot of a holder whose keeper was killed", async (t) => {

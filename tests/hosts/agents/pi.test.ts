@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { Box, MODULES } from "../support/box.ts";
 import { bash, printPi, RpcPi } from "../support/pi.ts";
-import { configureTend, offered, task, taskBg } from "./support.ts";
+import { configureTend, finished, offered, task, taskBg } from "./support.ts";
 
 const PLAN_MODE = join(MODULES, "@earendil-works/pi-coding-agent/examples/extensions/plan-mode/index.ts");
 
@@ -114,6 +114,27 @@ test("an agent has its definition's tools and model, less those blocked in the b
   assert.match(JSON.stringify(request.body.system), /Only look\./);
   assert.deepEqual(offered(await background.request(0)), ["bash", "read", "task", "task_bg"]);
   assert.deepEqual(offered(await foreground.request(0)), ["bash", "edit", "read", "task", "task_bg", "write"]);
+});
+
+test("a task that moves to the background loses its blocked tools, and ends when its host is killed", async (t) => {
+  const box = await Box.open(t);
+  configureTend(box, { subagents: { security: { blocked_tools_in_bg: ["write_file"] } } });
+  const [witness, { promise: moved, resolve }] = [box.witness(), Promise.withResolvers<void>()];
+  const write = { tool: "write", input: { path: "file", content: "x" } };
+  const child = box.model.script(() => moved.then(() => write), bash(`setsid ${witness.sleeper}`));
+  const pi = await RpcPi.start(box);
+  const parent = await pi.begin(task(child));
+  await child.request(0);
+  const [{ id }] = await box.jobs();
+  await pi.slash(`/task move-bg ${id}`);
+  assert.match((await parent.request(1)).news, /moved to the background/);
+  resolve();
+  assert.match((await child.request(1)).news, /blocked in background tasks/);
+
+  await witness.started();
+  process.kill(pi.pid(), "SIGKILL");
+  await witness.gone();
+  assert.equal((await finished(box, id)).status, "killed_on_disconnect");
 });
 
 test("a parent in plan mode has a read-only child, whose result leaves mode and model alone", async (t) => {

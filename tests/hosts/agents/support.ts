@@ -24,7 +24,8 @@ export function task(script: Script, more: object = {}, tool = "task"): Call {
 
 export const taskBg = (script: Script, more: object = {}): Call => task(script, more, "task_bg");
 
-export const offered = (request: ModelRequest): string[] => request.body.tools.map((tool: any) => tool.name).sort();
+export const offered = (request: ModelRequest): string[] =>
+  request.body.tools.map((tool: any) => tool.name ?? tool.type).sort();
 
 /** Runs `tend task run` and returns the task as it prints it, with the command's exit code. */
 export async function runTask(box: Box, ...args: string[]): Promise<any> {

@@ -43,7 +43,7 @@ const HOSTS: Record<string, Host> = {
     call: prefixed("mcp__tend__"),
     run(box, script) {
       configureClaude(box, { permissions: { allow: ["mcp__tend"] } });
-      
+
       return printClaude(box, script, { program: ["claude"], args: CLAUDE_ARGS });
     },
   },
@@ -79,16 +79,16 @@ for (const [name, { call, run, child }] of Object.entries(HOSTS)) {
 }
 
 test("Claude Code's terminal follows a task by itself, and wakes the agent with its answer", async (t) => {
-const box = await Box.open(t);
-configureClaude(box, { permissions: { allow: ["mcp__tend"] } });
-const terminal = await terminalClaude(box, { program: ["claude"], args: CLAUDE_ARGS });
-const { promise: answer, resolve } = Promise.withResolvers<string>();
-const child = box.model.script(() => answer);
-const script = box.model.script(HOSTS.claude.call("task_bg", { prompt: child.prompt }), "delegated");
-await terminal.submit(script.prompt);
-await terminal.shows("delegated");
-resolve("the answer is 42");
-assert.match((await script.hears(/the answer is 42/)).news, /tsk_\w+: completed/);
+  const box = await Box.open(t);
+  configureClaude(box, { permissions: { allow: ["mcp__tend"] } });
+  const terminal = await terminalClaude(box, { program: ["claude"], args: CLAUDE_ARGS });
+  const { promise: answer, resolve } = Promise.withResolvers<string>();
+  const child = box.model.script(() => answer);
+  const script = box.model.script(HOSTS.claude.call("task_bg", { prompt: child.prompt }), "delegated");
+  await terminal.submit(script.prompt);
+  await terminal.shows("delegated");
+  resolve("the answer is 42");
+  assert.match((await script.hears(/the answer is 42/)).news, /tsk_\w+: completed/);
 });
 
 test("the inspector lists the tools with schemas and annotations, and calls one", async (t) => {

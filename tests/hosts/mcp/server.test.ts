@@ -80,10 +80,10 @@ test("unread results ride along once each, in replies under 10 KB", async (t) =>
 });
 
 test("output that a reply cannot hold is in a log that the reply names", async (t) => {
-const box = await Box.open(t);
-const { text } = await (await Client.start(box)).call("shell", { command: "seq 1500" });
-const [, log] = /1500\n\n.*Full output: (.*)\]$/.exec(text) ?? [];
-assert.equal(box.read(log).split("\n").length, 1501);
+  const box = await Box.open(t);
+  const { text } = await (await Client.start(box)).call("shell", { command: "seq 1500" });
+  const [, log] = /1500\n\n.*Full output: (.*)\]$/.exec(text) ?? [];
+  assert.equal(box.read(log).split("\n").length, 1501);
 });
 
 test("a long answer is read whole, page by page", async (t) => {
