@@ -62,6 +62,8 @@ struct Driver<'a> {
     load_plugin: LoadPlugin,
     orders: Orders,
     transcript: Transcript,
+    /// One for each run of the host, since a follow-up must not cost the answer before it.
+    answers: Vec<String>,
 }
 
 /// Runs the task that the first line of input names. False if the task failed.
@@ -87,7 +89,15 @@ pub fn drive(load_plugin: LoadPlugin) -> Result<bool> {
     };
     let earlier = earlier_usage(&store, task)?.into_iter();
     let transcript = Transcript::new(job.id.clone(), task.child_session.clone(), earlier);
-    let mut driver = Driver { store: &store, job: &job, child: &child, load_plugin, orders, transcript };
+    let mut driver = Driver {
+        store: &store,
+        job: &job,
+        child: &child,
+        load_plugin,
+        orders,
+        transcript,
+        answers: Vec::new(),
+    };
     while let Some(prompt) = driver.orders.prompts.pop_front() {
         if let Err(error) = driver.work(task, &config, &prompt) {
             driver.transcript.failed(&format!("{error:#}"));
@@ -135,8 +145,10 @@ impl Driver<'_> {
         let (job, child) = (self.job, self.child);
         let agents = super::list(job.launch.cwd.path(), child.trusted == Some(true));
         let agent = agents.find(&task.agent)?;
+        // It may have been moved since its last run.
+        let background = self.store.job(job.key)?.task.is_some_and(|task| task.background);
         let rights =
-            Rights::of(child.host, agent, child.parent_tools.as_deref(), task.background, &config.subagents);
+            Rights::of(child.host, agent, child.parent_tools.as_deref(), background, &config.subagents);
 
         let folder = self.folder(task)?;
         let outcome =
@@ -219,16 +231,21 @@ impl Driver<'_> {
     }
 
     /// False if the task has failed or was stopped.
-    fn record(&self) -> Result<bool> {
-        let Transcript { session, answer, error, denied, .. } = &self.transcript;
+    fn record(&mut self) -> Result<bool> {
+        self.answers.extend(self.transcript.answer.take());
+        let Transcript { session, error, denied, .. } = &self.transcript;
         // The keeper knows who stopped it, which is the true reason.
         let was_stopped = self.orders.deadline.is_some();
+        let mut has_failed = was_stopped;
         let stored = self.edit_task(|task| {
-            (task.child_session, task.answer) = (session.clone(), answer.clone());
+            task.child_session.clone_from(session);
+            task.answer = (!self.answers.is_empty()).then(|| self.answers.join("\n\n"));
             (task.usage, task.denied) = (self.transcript.usage(), denied.clone());
-            task.error = error.clone().filter(|_| !was_stopped);
+            // The child's supervisor stores an error if it had to cut the child's own jobs short.
+            task.error = error.clone().filter(|_| !was_stopped).or(task.error.take());
+            has_failed |= task.error.is_some();
         });
         stored.context("cannot store the task's result")?;
-        Ok(error.is_none() && !was_stopped)
+        Ok(!has_failed)
     }
 }

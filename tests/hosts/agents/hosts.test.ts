@@ -150,7 +150,7 @@ test("a host that takes one prompt gets a follow-up when its turn ends", async (
   await runTask(box, "--resume", id, `/clear\n${second.prompt}`);
   resolve("first answer");
   const task = await finished(box, id);
-  assert.deepEqual([task.result, task.usage.input_tokens], ["second answer", 20]);
+  assert.deepEqual([task.result, task.usage.input_tokens], ["first answer\n\nsecond answer", 20]);
   assert.ok((await second.request(0)).history.includes(first.prompt));
 });
 
