@@ -1,7 +1,7 @@
 // One task, run as a child session.
 import type { AssistantMessage, Part, PermissionRequest, Session as SessionInfo, ToolPart } from "@opencode-ai/sdk/v2";
 import { type Announcement, messageOf } from "../client.ts";
-import type { TaskEnded, TokenUsage } from "../protocol.ts";
+import type { TaskCall, TaskEnded, TokenUsage } from "../protocol.ts";
 import { TEXTS } from "../texts.ts";
 import { type Api, describe } from "./api.ts";
 import { promptParts } from "./mentions.ts";
@@ -11,7 +11,7 @@ import type { Session, Voice } from "./session.ts";
 
 export type Start = Extract<Announcement, { type: "start_task" }>;
 /** A tool call that has passed the permission check. */
-export type Order = Grant & { parent: Session; title: string; prompt: string; voice: Voice };
+export type Order = Grant & { parent: Session; title: string; task: TaskCall; voice: Voice };
 export type FindSession = (id: string, api: Api) => Session;
 
 type Reply = { info: AssistantMessage; parts: Part[] };
@@ -33,31 +33,44 @@ function outcomeOf({ info, parts }: Reply): Outcome {
 
 export class Child {
   session: Session | undefined;
+  /** The prompts that the subagent has not had yet. */
+  readonly orders: Order[];
   readonly #start: Start;
   readonly #first: Order;
-  readonly #orders: Order[];
   readonly #findSession: FindSession;
   readonly #replies = new Map<string, AssistantMessage>();
   readonly #asked = new Map<string, string>();
   readonly #denied: string[] = [];
   readonly #logged = new Set<string>();
-  #stopped = false;
+  readonly #stopping = new AbortController();
+  #opening: Promise<Session> | undefined;
 
-  constructor(start: Start, order: Order, findSession: FindSession) {
+  constructor(start: Start, orders: [Order, ...Order[]], findSession: FindSession) {
     this.#start = start;
-    this.#first = order;
-    this.#orders = [order];
+    this.#first = orders[0];
+    this.orders = orders;
     this.#findSession = findSession;
   }
 
+  get #isStopped(): boolean {
+    return this.#stopping.signal.aborted;
+  }
+
+  /** The child session's id, unless that has to wait for a worktree. */
+  async sessionSoon(): Promise<string | undefined> {
+    // `run` reports a failure.
+    return (await this.#opening?.catch(() => undefined))?.id;
+  }
+
   /** Never fails: whatever happens is reported to the supervisor. */
-  async run(onSession: (id: string) => void): Promise<TaskEnded> {
+  async run(onSession: () => void): Promise<TaskEnded> {
     let api = this.#first.parent.api;
     let outcome: Outcome;
     try {
       if (this.#start.isolate) api = api.in(await this.#worktree("create"));
-      const session = await this.#openSession(api);
-      onSession(session.id);
+      this.#opening = this.#openSession(api);
+      const session = await this.#opening;
+      onSession();
       outcome = await this.#converse(session);
     } catch (error) {
       outcome = { error: messageOf(error) };
@@ -75,12 +88,12 @@ export class Child {
 
   /** The subagent gets it when its turn ends. */
   followUp(order: Order): void {
-    this.#orders.push(order);
+    this.orders.push(order);
     this.session?.notices.stopHolding();
   }
 
   stop(): void {
-    this.#stopped = true;
+    this.#stopping.abort();
     this.session?.notices.stopHolding();
     this.abortIfStopped();
   }
@@ -88,7 +101,7 @@ export class Child {
   /** Also called when the session turns busy, as an abort just before that finds nothing to end. */
   abortIfStopped(): void {
     // This fails only if the session is gone.
-    if (this.#stopped) this.session?.api.post(`/session/${this.session.id}/abort`).catch(() => {});
+    if (this.#isStopped) this.session?.api.post(`/session/${this.session.id}/abort`).catch(() => {});
   }
 
   sawReply(message: AssistantMessage): void {
@@ -103,7 +116,7 @@ export class Child {
   }
 
   sawQuestion(request: PermissionRequest): void {
-    const permission = `${request.permission} (${request.patterns.join(", ")})`;
+    const permission = `${request.permission} (${request.patterns.join(", ")})`.replace(/\p{Cc}/gu, " ");
     this.#asked.set(request.id, permission);
     // This fails only if the request has been withdrawn.
     if (this.#start.isolate) this.#relay(request.id, permission).catch(() => {});
@@ -119,7 +132,9 @@ export class Child {
     const { parent, agent } = this.#first;
     const title = TEXTS.taskApproval.replace("{agent}", () => agent.name).replace("{permission}", () => permission);
     const question = { session: parent.id, title, options: Object.keys(ANSWERS), timeout_ms: null };
-    const choice = await parent.client.request({ type: "ask", ...question }).catch(() => null);
+    const choice = await parent.client
+      .request({ type: "ask", ...question }, { signal: this.#stopping.signal })
+      .catch(() => null);
     const reply = ANSWERS[choice as keyof typeof ANSWERS] ?? "reject";
     await this.session?.api.post(`/permission/${request}/reply`, { reply });
   }
@@ -148,18 +163,18 @@ export class Child {
   /** A subagent that has started background work is not done until it has had the results. */
   async #converse(session: Session): Promise<Outcome> {
     let outcome: Outcome = {};
-    while (!this.#stopped && !outcome.error && !outcome.aborted) {
-      const order = this.#orders.shift();
+    while (!this.#isStopped && !outcome.error && !outcome.aborted) {
+      const order = this.orders.shift();
       if (order) {
-        const parts = await promptParts(order.prompt, session.api);
+        const parts = await promptParts(order.task.prompt, session.api);
         outcome = outcomeOf(await session.api.post<Reply>(`/session/${session.id}/message`, { ...order.voice, parts }));
         continue;
       }
       const delivery = await session.notices.next();
       if (delivery) outcome = outcomeOf(await session.notices.answer<Reply>(delivery));
-      else if (this.#orders.length === 0) break;
+      else if (this.orders.length === 0) break;
     }
-    return this.#stopped ? { aborted: true } : outcome;
+    return this.#isStopped ? { aborted: true } : outcome;
   }
 
   async #worktree(verb: "create" | "finish"): Promise<string> {

@@ -21,15 +21,15 @@ type Arguments = {
   worktree?: boolean;
 };
 
-/** A tool call, from its permission check until its task has a child session. */
+/** A tool call, from its permission check until its task starts or it returns, whichever is later. */
 type Call = {
-  id: string;
   order: Order;
-  followsUp: boolean;
+  /** The supervisor names the request while it is open, and the task afterwards. */
   request?: number;
-  /** Settles when the task has a child session. Unset while the task is queued. */
-  child?: Promise<string | undefined>;
-  childId?: string;
+  taskId?: string;
+  /** Follow-ups that came while the task was queued. */
+  followUps: Order[];
+  child?: Child;
   linking?: Promise<unknown>;
   returned?: boolean;
 };
@@ -51,11 +51,11 @@ const PARAMETERS: Record<string, { description: string; properties: object; requ
   task_bg: { description: TEXTS.taskBgDescription, properties: COMMON, required: ["prompt", "subagent_type"] },
 };
 
-function taskCall(session: Session, call: Call, input: Arguments, always_background: boolean): TaskCall {
+function taskCall(session: Session, call_id: string, input: Arguments, always_background: boolean): TaskCall {
   const mode = input.background ? "background" : "foreground";
   return {
     session: session.id,
-    call_id: call.id,
+    call_id,
     agent: input.subagent_type,
     prompt: input.prompt,
     description: input.description ?? undefined,
@@ -71,7 +71,7 @@ function taskCall(session: Session, call: Call, input: Arguments, always_backgro
 export class Tasks {
   readonly #client: Client;
   readonly #findSession: FindSession;
-  readonly #calls = new Map<string, Call>();
+  readonly #calls = new Set<Call>();
   readonly #children = new Map<string, Child>();
   #builtInDescription = "";
 
@@ -109,17 +109,12 @@ export class Tasks {
   receive(event: Announcement): void {
     if (event.type === "start_task") void this.#start(event);
     if (event.type === "stop_task") this.#stop(event.task_id);
-    if (event.type === "send_to_task") {
-      const call = [...this.#calls.values()].find((call) => call.followsUp && call.order.prompt === event.prompt);
-      if (!call) return;
-      this.#calls.delete(call.id);
-      this.#children.get(event.task_id)?.followUp(call.order);
-    }
+    if (event.type === "send_to_task") this.#followUp(event.task_id, event.prompt);
   }
 
   sawCall(part: ToolPart): void {
     this.childIn(part.sessionID)?.sawCall(part);
-    const call = this.#calls.get(part.callID);
+    const call = this.#find(({ order }) => order.task.call_id === part.callID);
     if (call) this.#link(call);
   }
 
@@ -136,69 +131,86 @@ export class Tasks {
     const { agent } = grant;
     const voice = agent.model ? { model: agent.model } : await session.voice();
     const title = input.description ?? input.prompt.slice(0, 40);
-    const order = { ...grant, parent: session, title, prompt: input.prompt, voice: { ...voice, agent: agent.name } };
-    const { callID: id } = context as ToolContext & { callID: string };
-    const call: Call = { id, order, followsUp: Boolean(input.task_id) };
-    const result = await this.#request(call, taskCall(session, call, input, isBg), context.abort);
+    const task = taskCall(session, (context as ToolContext & { callID: string }).callID, input, isBg);
+    const order = { ...grant, parent: session, title, task, voice: { ...voice, agent: agent.name } };
+    const call: Call = { order, followUps: [] };
+    const result = await this.#request(call, context.abort);
     if (result.is_error) throw new Error(result.text);
-    const sessionId = isBg ? undefined : (result.child_session ?? (await call.child));
+    const sessionId = isBg ? undefined : (result.child_session ?? (await call.child?.sessionSoon()));
     const metadata = { parentSessionId: session.id, sessionId, model: voice.model, background: result.background };
     return { title, output: result.text, metadata: { ...metadata, task_id: result.task_id, status: result.status } };
   }
 
-  async #request(call: Call, task: TaskCall, signal: AbortSignal): Promise<TaskResult> {
+  #find(matches: (call: Call) => boolean): Call | undefined {
+    return [...this.#calls].findLast(matches);
+  }
+
+  async #request(call: Call, signal?: AbortSignal): Promise<TaskResult> {
     const onSent = (request: number): void => {
       call.request = request;
     };
-    let isQueued = false;
-    this.#calls.set(call.id, call);
+    this.#calls.add(call);
     try {
       await call.order.parent.open();
-      const result = await this.#client.request({ type: "task", ...task }, { signal, onSent });
-      isQueued = result.background && !result.is_error && !call.child;
+      const result = await this.#client.request({ type: "task", ...call.order.task }, { signal, onSent });
+      if (result.background && !result.is_error && !call.child) call.taskId = result.task_id;
       return result;
     } finally {
       call.returned = true;
-      if (!isQueued) this.#calls.delete(call.id);
+      if (!call.taskId) this.#calls.delete(call);
       await call.linking;
     }
   }
 
   async #start(start: Start): Promise<void> {
-    // A replacement supervisor's requests are numbered afresh, so the newest call is the one meant.
-    const call = [...this.#calls.values()].findLast(
-      ({ request, order }) => request === start.request && order.parent.id === start.session,
-    );
-    if (!call) return this.#client.tell({ type: "task_ended", task_id: start.task_id, aborted: true });
-    const child = new Child(start, call.order, this.#findSession);
-    const { promise, resolve } = Promise.withResolvers<string | undefined>();
-    call.child = promise;
-    if (call.returned) this.#calls.delete(call.id);
-    this.#children.set(start.task_id, child);
-    const ended = await child.run((id) => {
-      call.childId = id;
-      this.#link(call);
-      resolve(id);
-    });
-    resolve(undefined);
-    this.#children.delete(start.task_id);
+    const { task_id } = start;
+    const call = this.#find(({ request, taskId }) => (taskId ? taskId === task_id : request === start.request));
+    if (!call) return this.#client.tell({ type: "task_ended", task_id, aborted: true });
+    const child = new Child(start, [call.order, ...call.followUps], this.#findSession);
+    call.child = child;
+    if (call.returned) this.#calls.delete(call);
+    this.#children.set(task_id, child);
+    const ended = await child.run(() => this.#link(call));
+    this.#children.delete(task_id);
     const report = { type: "task_ended", ...ended } as const;
     this.#client.request(report).catch((error: unknown) => {
       if (error instanceof Interrupted) this.#client.tell(report);
     });
     await child.close();
+    if (!ended.aborted && !ended.error) for (const order of child.orders) this.#resume(order);
+  }
+
+  #followUp(task_id: string, prompt: string): void {
+    const call = this.#find(({ order: { task } }) => task.follow_up !== undefined && task.prompt === prompt);
+    if (!call) return;
+    this.#calls.delete(call);
+    const child = this.#children.get(task_id);
+    const queued = this.#find(({ taskId }) => taskId === task_id);
+    if (child) child.followUp(call.order);
+    else if (queued) queued.followUps.push(call.order);
+    else this.#resume(call.order);
+  }
+
+  /** For a follow-up that came just as its task ended. The model was promised an answer. */
+  #resume(order: Order): void {
+    const task = { ...order.task, always_background: true };
+    // If the supervisor is gone, the client has told the user.
+    this.#request({ order: { ...order, task }, followUps: [] }).catch(() => {});
   }
 
   #stop(task_id: string): void {
     const child = this.#children.get(task_id);
+    const queued = this.#find(({ taskId }) => taskId === task_id);
+    if (queued) this.#calls.delete(queued);
     if (child) child.stop();
     else this.#client.tell({ type: "task_ended", task_id, aborted: true });
   }
 
   /** OpenCode draws a running call as a live row once it names the child, and gives plugins no other way to. */
   #link(call: Call): void {
-    const { childId, order } = call;
-    const part = order.parent.parts.get(call.id);
+    const { order } = call;
+    const childId = call.child?.session?.id;
+    const part = order.parent.parts.get(order.task.call_id ?? "");
     if (!childId || call.returned || call.linking || part?.state.status !== "running") return;
     const metadata = { parentSessionId: part.sessionID, sessionId: childId, model: order.voice.model };
     const linked = { ...part, state: { ...part.state, title: order.title, metadata } };

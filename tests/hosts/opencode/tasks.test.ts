@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { after, afterEach, before, test } from "node:test";
 import { Box } from "../support/box.ts";
 import type { Script } from "../support/model.ts";
+import { procFile } from "../support/processes.ts";
 import { bash, configureOpenCode, git, held, makeRepository, Server, TEND_SETTINGS, task, taskBg } from "./opencode.ts";
 
 const POLICY = "~/.config/bg-subagents/policy.jsonc";
@@ -100,6 +101,28 @@ test("the model waits for a task and follows it up, running or finished", async 
   assert.equal((await waiting.request(1)).news.match(/\bsecond\b/g)?.length, 1);
   assert.match((await session.call(task(later, { task_id: id }))).text, /third/);
   assert.match(JSON.stringify((await later.request(0)).body.messages), /held answer.*second/);
+});
+
+test("a follow-up reaches a task that is still queued", async () => {
+  box.write(TEND_SETTINGS, { subagents: { max_running: 1 } });
+  const [session, ahead] = [await server.session(), held(box)];
+  const parent = await session.play(taskBg(ahead), taskBg(script("first")), ({ news }) =>
+    task(script("both done"), { task_id: idIn(news) }),
+  );
+  assert.match((await parent.request(2)).news, /"queued":true/);
+  ahead.release();
+  await parent.hears(/both done/);
+});
+
+test("tasks and jobs report through the replacement of a killed supervisor", async () => {
+  const [session, child, gate] = [await server.session(), held(box, "outlasted it"), box.gate()];
+  const parent = await session.play([taskBg(child), bash(`${gate.wait}; echo so did I`, { background: true })]);
+  await child.request(0);
+  process.kill(box.processes().find((pid) => procFile(pid, "cmdline").includes("__supervisor")) as number, "SIGKILL");
+  gate.open();
+  await parent.hears(/\nso did I\n/);
+  child.release();
+  await parent.hears(/status="completed".*outlasted it/s);
 });
 
 test("a killed task's commands end, and the parent hears of it", async () => {
