@@ -107,6 +107,8 @@ enum Verb {
     Completions(completions::Args),
     #[command(name = "__supervisor", hide = true)]
     Supervisor(supervisor::Args),
+    #[command(name = "__plugins", hide = true)]
+    Plugins,
     #[command(name = "__attach", hide = true)]
     AttachSupervisor,
     #[command(name = "__slash", hide = true)]
@@ -164,6 +166,7 @@ fn dispatch(args: Vec<OsString>, by_user: bool) -> Result<ExitCode> {
         Verb::Config(args) => config::run(args),
         Verb::Completions(args) => completions::run(args, Cli::command()),
         Verb::Supervisor(args) => supervisor::serve(&args),
+        Verb::Plugins => setup::print_plugins_folder(),
         Verb::AttachSupervisor => supervisor::attach(),
         Verb::Agent => agent::run(),
         Verb::Worktree(args) => worktree::run(args),

@@ -61,6 +61,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })
 }
 
+/// For the npm package, which loads the plugins from there.
+pub fn print_plugins_folder() -> Result<ExitCode> {
+    writeln!(std::io::stdout(), "{}", setup::Plugins::unpack()?.path_text("")?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
 /// One host's failure does not stop the others.
 fn change(adapter: &Adapter, args: &Args) -> Report {
     let changed = if args.remove { adapter.remove(args.dry_run) } else { adapter.set_up(args.dry_run) };

@@ -20,6 +20,7 @@ pub struct Capture {
     create_error: Option<io::Error>,
     total_bytes: u64,
     newlines: u64,
+    last_line_offset: u64,
     ends_mid_line: bool,
     is_closed: bool,
 }
@@ -30,7 +31,7 @@ impl Capture {
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
-        let Some(&last) = bytes.last() else { return };
+        let Some((&last, before_last)) = bytes.split_last() else { return };
         if let Some(log) = self.log.as_mut().filter(|log| log.error().is_none()) {
             log.append(bytes);
             if log.error().is_some() {
@@ -43,6 +44,11 @@ impl Capture {
                 self.window.drain(..self.window.len().saturating_sub(WINDOW_BYTES));
             }
             self.window.extend(bytes);
+        }
+        match memchr::memrchr(b'\n', before_last) {
+            Some(newline) => self.last_line_offset = self.total_bytes + newline as u64 + 1,
+            None if !self.ends_mid_line => self.last_line_offset = self.total_bytes,
+            None => {}
         }
         self.total_bytes += bytes.len() as u64;
         self.newlines += memchr::memchr_iter(b'\n', bytes).count() as u64;
@@ -96,6 +102,8 @@ impl Capture {
     pub fn excerpt(&self, limits: Limits) -> Excerpt {
         let (mut excerpt, _) = self.read(0, limits);
         excerpt.number_lines(self.total_lines());
+        let line_bytes = self.total_bytes - self.last_line_offset;
+        excerpt.last_line_bytes = excerpt.last_line_partial.then(|| line_bytes - u64::from(!self.ends_mid_line));
         excerpt
     }
 

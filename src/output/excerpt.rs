@@ -49,6 +49,8 @@ pub struct Excerpt {
     pub truncated: Truncated,
     /// The last line alone is over the limit, and `text` is its end.
     pub last_line_partial: bool,
+    /// That line's raw size, if it is partial and was seen from its start.
+    pub last_line_bytes: Option<u64>,
     /// Some lines were not text, and are left out.
     pub binary: bool,
 }

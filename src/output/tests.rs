@@ -82,6 +82,8 @@ fn an_excerpt_says_which_lines_it_has_and_why() {
 fn a_last_line_over_the_limit_is_cut_between_characters() {
     let excerpt = captured("€".repeat(100_000).as_bytes()).excerpt(Limits { lines: 10, bytes: 10 });
     assert_eq!((excerpt.text.as_str(), excerpt.last_line_partial), ("€€€", true));
+    assert_eq!(excerpt.last_line_bytes, Some(300_000));
+    assert_eq!(captured(b"a\nlong\n").excerpt(Limits { lines: 9, bytes: 2 }).last_line_bytes, Some(4));
 }
 
 #[test]

@@ -1,0 +1,5 @@
+mod alias;
+
+fn main() -> std::process::ExitCode {
+    alias::run_as("pi-guard")
+}
