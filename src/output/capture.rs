@@ -103,7 +103,8 @@ impl Capture {
         let (mut excerpt, _) = self.read(0, limits);
         excerpt.number_lines(self.total_lines());
         let line_bytes = self.total_bytes - self.last_line_offset;
-        excerpt.last_line_bytes = excerpt.last_line_partial.then(|| line_bytes - u64::from(!self.ends_mid_line));
+        excerpt.last_line_bytes =
+            excerpt.last_line_partial.then(|| line_bytes - u64::from(!self.ends_mid_line));
         excerpt
     }
 

@@ -38,7 +38,9 @@ pub fn body(output: &Excerpt, limits: Limits, rest: &Result<String, String>) -> 
         _ if output.binary => format!("Binary output is not shown ({} in all)", size(output.total_bytes)),
         (Truncated::No, _) => return output.text.clone(),
         (_, Some(_)) if output.last_line_partial => {
-            format!("Showing last {} of line {last}", size(output.text.len() as u64))
+            let whole =
+                output.last_line_bytes.map(|bytes| format!(" (line is {})", size(bytes))).unwrap_or_default();
+            format!("Showing last {} of line {last}{whole}", size(output.text.len() as u64))
         }
         (Truncated::Lines, Some(total)) => format!("Showing lines {first}-{last} of {total}"),
         (Truncated::Bytes, Some(total)) => {

@@ -70,7 +70,8 @@ test("cargo install from the packaged crate", async (t) => {
   const box = await emptyBox(t);
   await run(["cargo", "package", "--locked", "--no-verify", "--target-dir", box.path("~/target")]);
   const crate = readdirSync(box.path("~/target/package")).find((name) => name.endsWith(".crate")) as string;
-  await inBox(box, "tar", "-xzf", box.path(`~/target/package/${crate}`), "-C", box.home);
+  // With the archive's old dates, cargo would take an earlier check's build for this one's.
+  await inBox(box, "tar", "-xmzf", box.path(`~/target/package/${crate}`), "-C", box.home);
   await cargoInstall(box, "--path", box.path(`~/${crate.replace(".crate", "")}`));
   await programsWork(box);
 });
