@@ -1,10 +1,11 @@
+// Pi's entry point. Pi lists an extension under its file's name.
 import type { ExtensionAPI, ExtensionFactory } from "@earendil-works/pi-coding-agent";
 import { load } from "./load.ts";
 
 export default async function (pi: ExtensionAPI): Promise<void> {
   let extension: ExtensionFactory;
   try {
-    extension = await load("pi/index.ts");
+    extension = await load("pi/tend.ts");
   } catch (error) {
     // Pi does not start if an extension throws here.
     pi.on("session_start", (_event, context) => {
