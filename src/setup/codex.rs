@@ -16,8 +16,10 @@ pub(super) const ADAPTER: Adapter = Adapter { name: "codex", edits, load_plugin 
 
 /// The variable through which each shell finds its start-up file.
 const START_UP: [(&str, &str); 2] = [("BASH_ENV", "codex/bash-env.sh"), ("ZDOTDIR", "codex")];
-/// Codex gives an MCP server little of its environment. These decide where tend and Codex keep their files.
-const PASSED_ON: [&str; 4] = ["XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "CODEX_HOME"];
+/// Codex gives an MCP server little of its environment. These say where tend and Codex keep their
+/// files, and which task a child Codex counts towards.
+const PASSED_ON: [&str; 5] =
+    ["XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "CODEX_HOME", "TEND_TASK"];
 
 pub fn home() -> anyhow::Result<PathBuf> {
     match std::env::var_os("CODEX_HOME").filter(|folder| !folder.is_empty()) {

@@ -57,12 +57,12 @@ type Events = {
   "prompt.submit": [{ context?: string[] }, { drop?: string }];
   "turn.start": [{ agentId?: string }, unknown];
   "turn.complete": [TurnEnd, unknown];
-  "classic.PostToolBatch": [{ agent_id?: string }, { additionalContext?: string[] }];
+  "tool.check": [{ tool: string; agentId?: string }, { decision: "allow" | "ask" | "deny"; reason?: string }];
   "command.run": [{ command: string; args: string }, { text?: string; isTextDisplayOnly?: true }];
   "agent.spawn": [Spawn, Spawned];
   "tool.call": [
     { tool: string; agentId?: string; subagent_type?: string; questions?: { question: string }[] },
-    { deny?: string },
+    { deny?: string; context?: string[] },
   ];
 };
 

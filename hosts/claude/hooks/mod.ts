@@ -53,12 +53,13 @@ export function register(on: On): void {
     return next(e);
   });
 
-  on("classic.PostToolBatch", async ($, e, next) => {
+  // Not every tool: a hook on a web fetch keeps it from moving to the background.
+  on("tool.call", { tool: /^(Bash|Read|Edit|Write|Grep|Glob)$/ }, async ($, e, next) => {
     const result = await next(e);
-    const additionalContext = [...(result.additionalContext ?? [])];
-    if (!wakeWaits || e.agent_id !== undefined) return result;
-    await deliver($, false, async (text) => additionalContext.push(text) > 0);
-    return { ...result, additionalContext };
+    if (!wakeWaits || e.agentId !== undefined || result.deny !== undefined) return result;
+    const context = [...(result.context ?? [])];
+    await deliver($, false, async (text) => context.push(text) > 0);
+    return context.length > 0 ? { ...result, context } : result;
   });
 
   on("turn.complete", async ($, e, next) => {
@@ -83,10 +84,10 @@ export function register(on: On): void {
     return ours ? Promise.race([next(e), ours.closed.then(() => ({ deny: "closed" }))]) : next(e);
   });
 
-  on("tool.call", { agentId: /./ }, async ($, e, next) => {
+  on("tool.check", { agentId: /./ }, async ($, e, next) => {
     if (e.agentId === undefined || !agents.has(e.agentId)) return next(e);
-    const deny = await ask<string | null>($, { type: "check_tool", session: e.agentId, tool: e.tool });
-    return deny === null ? next(e) : { deny };
+    const reason = await ask<string | null>($, { type: "check_tool", session: e.agentId, tool: e.tool });
+    return reason === null ? next(e) : { decision: "deny", reason };
   });
 }
 

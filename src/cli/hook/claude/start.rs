@@ -23,19 +23,21 @@ pub fn write_script(scope: &Scope) -> Result<()> {
 /// The test for our own text makes sure that the variable holds that script.
 fn script(scope: &Scope, bin_folder: &str) -> Result<String> {
     let bin = try_quote(bin_folder)?;
-    let mut script = format!(
-        r#"if [ -z "${{{WRAPPED}-}}" ] && [ -x {bin}/tend-claude ]; then
-  __tend=${{BASH_EXECUTION_STRING:-${{ZSH_EXECUTION_STRING-}}}}
-  case $__tend in *{WRAPPED}*) export {USER_PREFIX}=; exec {bin}/tend-claude "$__tend" ;; esac
-fi
-unset {WRAPPED}
-export PATH={bin}:"$PATH"
-"#
-    );
+    let mut statements = vec![
+        format!(r#"if [ -z "${{{WRAPPED}-}}" ] && [ -x {bin}/tend-claude ]"#),
+        "then __tend=${BASH_EXECUTION_STRING:-${ZSH_EXECUTION_STRING-}}".to_owned(),
+        format!(
+            r#"case $__tend in *{WRAPPED}*) export {USER_PREFIX}=; exec {bin}/tend-claude "$__tend" ;; esac"#
+        ),
+        "fi".to_owned(),
+        format!("unset {WRAPPED}"),
+        format!(r#"export PATH={bin}:"$PATH""#),
+    ];
     for (name, value) in scope.variables() {
-        script += &format!("export {name}={}\n", try_quote(&value)?);
+        statements.push(format!("export {name}={}", try_quote(&value)?));
     }
-    Ok(script)
+    // One line, since the shell counts these lines in its messages about the command.
+    Ok(statements.join("; ") + "\n")
 }
 
 pub fn introduce(link: &mut Link, input: &Input) -> Result<Value> {
