@@ -36,7 +36,7 @@ fn its_flags_are_taken_from_anywhere_and_the_rest_goes_to_pi() {
     let args = "--guard-grace-ms 10 -p --guard-runtime-dir x hello --guard-janitor-ready-timeout-ms=1 -- --guard-help";
     let (code, text) = said(&mut pi_guard(&home, &args.split(' ').collect::<Vec<_>>()));
     assert_eq!(code, 9);
-    assert!(text.starts_with("guarded -e ") && text.ends_with("index.ts -p hello -- --guard-help"), "{text}");
+    assert!(text.starts_with("guarded -e ") && text.ends_with("tend.ts -p hello -- --guard-help"), "{text}");
     assert!(said(&mut pi_guard(&home, &["--guard-debug"])).1.contains("debug: guard"));
     assert!(said(&mut pi_guard(&home, &["--guard-help"])).1.contains("Usage: pi-guard"));
 }
