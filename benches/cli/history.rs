@@ -22,7 +22,7 @@ fn host(past: u32) -> (Home, Plugin) {
     let copies = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1)
         INSERT INTO jobs (id, session, instance, running, started_at, fingerprint, root, record)
         SELECT id || (i % 50), 'past' || (i / 50), 'gone' || (i / 50), 0, started_at, fingerprint, root, record
-        FROM n JOIN jobs ON key = 1 + (i % 20 = 0)";
+        FROM n JOIN jobs ON key = (SELECT min(key) FROM jobs) + (i % 20 = 0)";
     let store = rusqlite::Connection::open(home.state().join("tend.db")).unwrap();
     store.execute(copies, [past]).unwrap();
     store.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();

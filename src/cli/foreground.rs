@@ -5,12 +5,12 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use rustix::io::Errno;
 
 use super::say;
 use crate::config::Config;
-use crate::job::{EndedBy, Input, Launch};
+use crate::job::{EndedBy, Input, Launch, OsText};
 use crate::os::{self, Interest, Signal, Signals};
 use crate::protocol::keeper::{Answer, FromKeeper, Live, Release, Spec, ToKeeper};
 use crate::protocol::{Connection, Frame, Stream};
@@ -26,6 +26,12 @@ pub const MOVED: i32 = 75;
 pub struct NotStarted {
     reason: String,
     not_found: bool,
+}
+
+impl From<anyhow::Error> for NotStarted {
+    fn from(error: anyhow::Error) -> Self {
+        Self { not_found: keeper::is_not_found(&error), reason: format!("{error:#}") }
+    }
 }
 
 impl NotStarted {
@@ -46,14 +52,18 @@ pub fn piped_input() -> Input {
     if std::io::stdin().is_terminal() { Input::Closed } else { Input::Inherited }
 }
 
+/// A command can run in a folder that has been deleted, as it can in a shell.
+pub fn working_folder() -> OsText {
+    std::env::current_dir().unwrap_or_else(|_| ".".into()).into()
+}
+
 /// Becomes the command, for where a keeper cannot or need not run. Returns only on failure.
 pub fn exec(launch: &Launch) -> anyhow::Error {
     let mut command = keeper::plain_command(launch);
     if launch.input == Input::Closed {
         command.stdin(Stdio::null());
     }
-    let error = keeper::explain(command.exec(), launch);
-    NotStarted { not_found: keeper::is_not_found(&error), reason: format!("{error:#}") }.into()
+    NotStarted::from(keeper::explain(command.exec(), launch)).into()
 }
 
 /// Runs a command as a shell would, and gives the code to exit with. In a sandbox it just runs it.
@@ -89,10 +99,12 @@ pub fn tell(answer: &Answer, launch: &Launch) {
 /// This process must have one thread and no open store. A signal that ends the command ends us too.
 pub fn wait_for_answer(spec: Spec, config: Config) -> Result<Answer> {
     let (shares_terminal, guard) = (spec.live == Live::Untouched, config.guard.clone());
-    let signals = Signals::new(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT])?;
-    // If the keeper is killed, what it leaves comes to us. Where that cannot be, the guard is the net.
-    let _ = os::become_reaper();
-    let keeper = keeper::fork(spec, config)?.connection;
+    let signals = Signals::new(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT])
+        .context("cannot take signals")
+        .map_err(NotStarted::from)?;
+    // If the keeper is killed, what it leaves comes to us.
+    tree::take_charge(guard.registry_interval());
+    let keeper = keeper::fork(spec, config).map_err(NotStarted::from)?.connection;
     os::hide_arguments();
     let mut relay = Relay { keeper, signals, shares_terminal, stopped_by: None };
     let answer = relay.pump()?;

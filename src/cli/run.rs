@@ -134,7 +134,12 @@ impl Args {
             }
             words => Program::Argv(words.iter().map(Into::into).collect()),
         };
-        let cwd = std::path::absolute(self.cwd.as_deref().unwrap_or(".".as_ref()));
+        let cwd = if self.cwd.is_none() && !self.is_background() {
+            foreground::working_folder()
+        } else {
+            let cwd = std::path::absolute(self.cwd.as_deref().unwrap_or(".".as_ref()));
+            cwd.context("the working folder no longer exists")?.components().as_path().into()
+        };
         let launch = Launch {
             name: self.name.clone(),
             timeout_ms: self.timeout.map(millis),
@@ -150,10 +155,7 @@ impl Args {
             },
             keep: self.keep,
             memory_limit: self.memory_limit,
-            ..Launch::new(
-                program,
-                cwd.context("the working folder no longer exists")?.components().as_path().into(),
-            )
+            ..Launch::new(program, cwd)
         };
         ensure!(self.memory_limit != Some(0), "the memory limit must be above zero");
         launch.check().map(|()| launch)

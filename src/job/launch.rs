@@ -1,58 +1,12 @@
 //! What was asked for: enough to start the same job again. Never its environment.
 
 use std::borrow::Cow;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, bail, ensure};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::{JobId, limits};
-
-/// An argument or path. In JSON it is a string, or an array of bytes if it is not UTF-8.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct OsText(pub OsString);
-
-impl OsText {
-    pub fn path(&self) -> &Path {
-        Path::new(&self.0)
-    }
-
-    pub fn lossy(&self) -> Cow<'_, str> {
-        self.0.to_string_lossy()
-    }
-}
-
-impl<T: AsRef<OsStr>> From<T> for OsText {
-    fn from(text: T) -> Self {
-        Self(text.as_ref().to_owned())
-    }
-}
-
-impl Serialize for OsText {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0.to_str() {
-            Some(text) => serializer.serialize_str(text),
-            None => serializer.serialize_bytes(self.0.as_bytes()),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for OsText {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Stored {
-            Text(String),
-            Bytes(Vec<u8>),
-        }
-        Ok(Self(match Stored::deserialize(deserializer)? {
-            Stored::Text(text) => text.into(),
-            Stored::Bytes(bytes) => OsString::from_vec(bytes),
-        }))
-    }
-}
+use super::{JobId, OsText, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,6 +4,7 @@ mod ending;
 mod launch;
 pub mod life;
 pub mod limits;
+mod os_text;
 mod scope;
 mod task;
 mod time;
@@ -14,7 +15,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use ending::{EndedBy, Ending, Exit, Outcome};
-pub use launch::{Input, Launch, OsText, Program};
+pub use launch::{Input, Launch, Program};
+pub use os_text::{OsText, optional_path};
 pub use scope::{Host, Scope};
 pub use task::{Runner, Slot, Task, TaskStatus, TokenUsage, Worktree};
 pub use time::Timestamp;
@@ -82,6 +84,7 @@ pub struct Job {
     pub keeper: Identity,
     /// The command's first process, which leads its process group.
     pub pid: Option<i32>,
+    #[serde(with = "optional_path")]
     pub log_path: Option<PathBuf>,
     pub report: Report,
     /// It is what a finished foreground command left running.

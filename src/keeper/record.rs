@@ -122,7 +122,15 @@ impl Keeper {
         self.start_log();
         // It enters as running, so that the store sees its end as a change.
         let mut job = Job { ending: None, early_result: None, ..self.job.clone() };
-        self.record.store()?.add(&mut job, max_running)?;
+        let store = self.record.store()?;
+        match store.add(&mut job, max_running) {
+            Err(error) if store.is_stale() => {
+                self.record.warnings.push(format!("{error:#}"));
+                self.record.store = None;
+                self.record.store()?.add(&mut job, max_running)?;
+            }
+            added => added?,
+        }
         (self.job.key, self.job.id, self.record.listing) = (job.key, job.id, Listing::Stored);
         Ok(())
     }

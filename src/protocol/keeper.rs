@@ -169,6 +169,7 @@ pub struct Answer {
     pub output: Option<Excerpt>,
     /// As written, and whether its middle is left out.
     pub raw: Option<(String, bool)>,
+    #[serde(with = "crate::job::optional_path")]
     pub log_path: Option<PathBuf>,
     pub log_problem: Option<String>,
     /// For whoever reads the result: a taken port, a second copy of a running command.

@@ -173,16 +173,20 @@ impl Connection {
         self.unsent.clear();
     }
 
-    /// Writes what the peer can take, and reads once.
-    pub fn transfer(&mut self) {
+    /// Writes what the peer can take, and reads once. True if there may be more to read.
+    pub fn transfer(&mut self) -> bool {
         self.flush();
         let buffer = self.decoder.room();
         match rustix::io::read(&self.input, spare_capacity(buffer)) {
             // A full buffer means a fast stream, which is cheaper in larger reads.
-            Ok(1..) if buffer.len() == buffer.capacity() => buffer.reserve(buffer.len().min(256 * 1024)),
+            Ok(1..) if buffer.len() == buffer.capacity() => {
+                buffer.reserve(buffer.len().min(256 * 1024));
+                return true;
+            }
             Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
             Ok(0) | Err(_) => self.ended = true,
         }
+        false
     }
 
     pub fn next_frame<T: DeserializeOwned>(&mut self) -> Option<Frame<T>> {

@@ -34,6 +34,10 @@ impl Folder {
         self.0.join("tend.db")
     }
 
+    pub(super) fn database_inode(&self) -> Option<u64> {
+        fs::metadata(self.database()).map(|file| file.ino()).ok()
+    }
+
     pub(super) fn journal(&self) -> PathBuf {
         self.0.join("tend.db-wal")
     }

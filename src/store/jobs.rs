@@ -130,6 +130,15 @@ impl Store {
         })
     }
 
+    /// Writes a last record that could not be written in time, and whose result has gone another way.
+    pub fn record_late(&self, job: &Job) -> Result<()> {
+        self.write(|changed| {
+            // Someone may have taken it for lost meanwhile.
+            self.db.execute("DELETE FROM notices WHERE job = ?1", [job.key.0])?;
+            self.save(job, changed)
+        })
+    }
+
     /// As recorded. `current` also notices that it is lost.
     pub fn job(&self, key: JobKey) -> Result<Job> {
         self.select("key = ?1", [key.0])?.pop().context("the job is no longer in the store")
@@ -177,13 +186,17 @@ impl Store {
     }
 
     pub(super) fn select(&self, condition: &str, values: impl Params) -> Result<Vec<Job>> {
-        let mut query = self.db.prepare_cached(&format!("SELECT key, record FROM jobs WHERE {condition}"))?;
-        let jobs = query.query_and_then(values, |row| {
-            let job: Job =
-                serde_json::from_str(row.get_ref(1)?.as_str()?).context("a job's record is damaged")?;
-            Ok(Job { key: JobKey(row.get(0)?), ..job })
-        })?;
-        jobs.collect()
+        let attempt = || {
+            let sql = format!("SELECT key, record FROM jobs WHERE {condition}");
+            let mut query = self.db.prepare_cached(&sql)?;
+            let jobs = query.query_and_then(values, |row| {
+                let job: Job =
+                    serde_json::from_str(row.get_ref(1)?.as_str()?).context("a job's record is damaged")?;
+                Ok(Job { key: JobKey(row.get(0)?), ..job })
+            })?;
+            jobs.collect::<Result<_>>()
+        };
+        attempt().map_err(|error| self.set_aside_if_corrupt(error))
     }
 
     /// If its keeper is gone without a last record, records that and ends what it left.

@@ -32,6 +32,7 @@ pub struct Store {
     db: Connection,
     /// Absent for a store in memory.
     folder: Option<Folder>,
+    inode: Option<u64>,
     /// Changes to this owner's jobs wait in `own_changes` instead of going to its supervisor's socket.
     supervised: Option<Identity>,
     own_changes: RefCell<Vec<Job>>,
@@ -44,10 +45,14 @@ pub struct Store {
 impl Store {
     /// Runs `change` as one transaction, then announces the jobs that it lists as changed.
     fn write<T>(&self, change: impl FnOnce(&mut Vec<Job>) -> Result<T>) -> Result<T> {
-        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
         let mut changed = Vec::new();
-        let value = change(&mut changed)?;
-        transaction.commit()?;
+        let attempt = || {
+            let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
+            let value = change(&mut changed)?;
+            transaction.commit()?;
+            Ok(value)
+        };
+        let value = attempt().map_err(|error| self.set_aside_if_corrupt(error))?;
         self.announce(changed);
         Ok(value)
     }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ impl Store {
     /// For writing. Makes the store if need be, sets a corrupt one aside and refuses a newer one.
     pub fn open() -> Result<Self> {
         let folder = Folder::prepare()?;
-        let file_before = fs::metadata(folder.database()).map(|file| file.ino()).ok();
+        let file_before = folder.database_inode();
         match Self::open_in(&folder, false) {
             Err(error) if is_corruption(&error) => {
                 let warning = set_aside(&folder, file_before, &error)?;
@@ -34,6 +34,20 @@ impl Store {
                 Ok(store)
             }
             opened => opened,
+        }
+    }
+
+    /// Whether `open` would give another database: this one is in memory, or has been set aside.
+    pub fn is_stale(&self) -> bool {
+        self.folder.as_ref().is_none_or(|folder| folder.database_inode() != self.inode)
+    }
+
+    /// Damage behind a sound first page shows only in use.
+    pub(super) fn set_aside_if_corrupt(&self, error: anyhow::Error) -> anyhow::Error {
+        let Some(folder) = self.folder.as_ref().filter(|_| is_corruption(&error)) else { return error };
+        match set_aside(folder, self.inode, &error) {
+            Ok(warning) => warning.map_or(error, anyhow::Error::msg),
+            Err(error) => error,
         }
     }
 
@@ -63,6 +77,7 @@ impl Store {
     fn over(db: Connection, folder: Option<Folder>) -> Self {
         Self {
             db,
+            inode: folder.as_ref().and_then(Folder::database_inode),
             folder,
             supervised: None,
             own_changes: RefCell::default(),
@@ -157,7 +172,7 @@ fn is_corruption(error: &anyhow::Error) -> bool {
 /// Renames the database that had inode `corrupt`, unless another process already has.
 fn set_aside(folder: &Folder, corrupt: Option<u64>, cause: &anyhow::Error) -> Result<Option<String>> {
     let _turn = lock(folder.path())?;
-    if fs::metadata(folder.database()).map(|file| file.ino()).ok() != corrupt {
+    if folder.database_inode() != corrupt {
         return Ok(None);
     }
     let aside = format!("corrupt-{}.db", Timestamp::now().0);

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +11,7 @@ use rusqlite::params;
 
 use super::{Folder, Store};
 use crate::config::Config;
-use crate::job::Timestamp;
+use crate::job::{Timestamp, optional_path};
 use crate::os::{Identity, Liveness};
 
 const INTERVAL: Duration = Duration::from_hours(1);
@@ -30,7 +31,7 @@ impl Folder {
         // Removed first, so that a link in its place is not followed.
         is_due && {
             let _ = fs::remove_file(&stamp);
-            File::create_new(&stamp).is_ok()
+            File::options().write(true).create_new(true).mode(0o600).open(&stamp).is_ok()
         }
     }
 }
@@ -52,7 +53,7 @@ impl Store {
             FROM jobs WHERE root IS NOT NULL) WHERE size > ?3)";
         // The latest job stays, since someone may be about to read it.
         let sql = format!(
-            "SELECT key, record ->> 'log_path', (started_at < max(?1, ?2) AND {too_old}) OR {past_size}
+            "SELECT key, record -> 'log_path', (started_at < max(?1, ?2) AND {too_old}) OR {past_size}
              FROM jobs WHERE {REMOVABLE} AND key < (SELECT max(key) FROM jobs)"
         );
         let limits =
@@ -61,15 +62,13 @@ impl Store {
         for row in
             self.db.prepare(&sql)?.query_map(limits, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?
         {
-            let (key, log, is_expired): (i64, Option<String>, bool) = row?;
+            let (key, log, is_expired): (i64, String, bool) = row?;
             doomed.extend(is_expired.then_some(key));
-            owners.extend(log.map(|log| (PathBuf::from(log), key)));
+            owners.extend(path_in(&log).map(|log| (log, key)));
         }
-        let mut recorded =
-            self.db.prepare("SELECT record ->> 'log_path' AS log FROM jobs WHERE log IS NOT NULL")?;
-        let recorded: HashSet<PathBuf> = recorded
-            .query_map([], |row| row.get::<_, String>(0).map(PathBuf::from))?
-            .collect::<Result<_, _>>()?;
+        let mut recorded = self.db.prepare("SELECT record -> 'log_path' FROM jobs")?;
+        let recorded = recorded.query_map([], |row| Ok(path_in(&row.get::<_, String>(0)?)))?;
+        let recorded: HashSet<PathBuf> = recorded.filter_map(Result::transpose).collect::<Result<_, _>>()?;
 
         let logs = self.logs()?;
         let mut total: u64 = logs.iter().map(|log| log.bytes).sum();
@@ -119,6 +118,10 @@ impl Store {
         self.db.execute(&format!("DELETE FROM openings WHERE {unused}"), [opened_before])?;
         Ok(())
     }
+}
+
+fn path_in(json: &str) -> Option<PathBuf> {
+    optional_path::deserialize(&mut serde_json::Deserializer::from_str(json)).ok()?
 }
 
 fn is_being_written(log: &Log) -> bool {

@@ -3,11 +3,13 @@
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, getpid, getrlimit};
+
 use super::Supervisor;
 use super::delivery::Loose;
 use crate::job::{EndedBy, Ending, Job, JobKey, Report, Timestamp};
 use crate::keeper::control;
-use crate::os::{Identity, Liveness};
+use crate::os::{Identity, Liveness, Process};
 use crate::output::Excerpt;
 use crate::protocol::host::Event;
 use crate::render::{notice, words};
@@ -44,10 +46,10 @@ impl Supervisor {
     }
 
     pub fn reload(&mut self, key: JobKey) {
-        // A keeper has used the store, so it works again. Tasks in ours would be lost by a change.
-        if self.store.folder().is_none()
-            && key != JobKey::default()
-            && self.live.values().all(|live| live.job.task.is_none())
+        // A keeper has used the store, so it works again. Tasks in memory would be lost by a change.
+        if key != JobKey::default()
+            && self.store.is_stale()
+            && (self.store.folder().is_some() || self.live.values().all(|live| live.job.task.is_none()))
             && let Ok(store) = Store::open()
         {
             self.store = store;
@@ -67,9 +69,14 @@ impl Supervisor {
     pub fn keeper_exited(&mut self, key: JobKey) {
         // Its last word may still wait at the socket.
         self.accept_peers();
-        if self.live.contains_key(&key) {
-            self.reload(key);
+        let visitors = self.peers.iter().filter(|(_, peer)| !peer.is_plugin && !peer.listens);
+        visitors.map(|(&id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.serve_peer(id));
+        if !self.live.contains_key(&key) {
+            return;
         }
+        // Only a loss that could be recorded has its notice in the store.
+        let recorded = self.store.current(key).and_then(|_| self.store.job(key));
+        recorded.into_iter().for_each(|job| self.observe(job));
         let is_gone = |live: &&Live| live.job.keeper.liveness() == Liveness::Gone;
         if let Some(job) = self.live.get(&key).filter(is_gone).map(|live| live.job.clone()) {
             let ending = Some(Ending::since(job.started_at, EndedBy::KeeperDied, None));
@@ -82,6 +89,8 @@ impl Supervisor {
             job.key = unstored_key(job.keeper);
         } else if self.store.update(job.key, |stored| *stored = job.clone()).is_ok() {
             return;
+        } else if !job.is_running() {
+            self.unrecorded.push(job.clone());
         }
         let is_news = self.live.get(&job.key).is_some_and(|live| live.job.result().is_none());
         if is_news && job.result().is_some() && job.report != Report::Never {
@@ -90,6 +99,10 @@ impl Supervisor {
             self.loose.push(Loose { id, job: job.clone(), output });
         }
         self.observe(job);
+    }
+
+    pub fn record_late(&mut self) {
+        self.unrecorded.retain(|job| self.store.record_late(job).is_err());
     }
 
     fn observe(&mut self, job: Job) {
@@ -120,7 +133,13 @@ impl Supervisor {
     }
 
     fn watch_keeper(&self, job: &Job) -> Option<OwnedFd> {
-        match job.has_keeper().then(|| job.keeper.exit_notice())? {
+        // A child's exit is signalled. Commands and clients need descriptors more than the others do.
+        let is_child = Process::of(job.keeper.pid())
+            .is_ok_and(|keeper| keeper.identity == job.keeper && keeper.parent == Some(getpid()));
+        let watched = self.live.values().filter(|live| live.keeper_exit.is_some());
+        let has_room =
+            || getrlimit(Resource::Nofile).current.is_none_or(|most| watched.count() < most as usize / 2);
+        match (job.has_keeper() && !is_child && has_room()).then(|| job.keeper.exit_notice())? {
             Ok(Some(exit)) => Some(exit),
             // It has just gone, and a descriptor that is always ready says so.
             Ok(None) => std::io::pipe().ok().map(|(ended, _)| ended.into()),

@@ -23,7 +23,7 @@ use anyhow::{Context, Result};
 
 use crate::config::{self, Config, LogLevel};
 use crate::guard;
-use crate::job::{EndedBy, Host, JobKey};
+use crate::job::{EndedBy, Host, Job, JobKey};
 use crate::os::{self, Identity, Interest, Reaped, Role, Signal, Signals};
 use crate::protocol::host::RequestId;
 use crate::protocol::{Connection, KeeperClient, supervisor_address};
@@ -57,6 +57,8 @@ struct Supervisor {
     task_requests: HashMap<JobKey, RequestId>,
     /// Results of jobs that the store could not take.
     loose: Vec<delivery::Loose>,
+    /// Their last records, which it may take later.
+    unrecorded: Vec<Job>,
     /// Started ahead of time, so that a command does not wait for its keeper.
     idle_keeper: Option<KeeperClient>,
     /// Names peers, calls and questions.
@@ -149,6 +151,7 @@ impl Supervisor {
             questions: Vec::new(),
             task_requests: HashMap::new(),
             loose: Vec::new(),
+            unrecorded: Vec::new(),
             idle_keeper: None,
             last_serial: 0,
             told: HashSet::new(),
@@ -174,6 +177,7 @@ impl Supervisor {
             }
             tree::sample(Instant::now());
             self.step_strays();
+            self.record_late();
             self.observe_own_changes();
             // Each of these can change a record, which the others must then see.
             loop {
@@ -272,7 +276,10 @@ impl Supervisor {
 
     /// What a killed keeper leaves behind becomes ours, and is ended.
     fn reap(&mut self) {
-        while let Reaped::Child(_, status) = os::reap() {
+        while let Reaped::Child(pid, status) = os::reap() {
+            if let Some((&key, _)) = self.live.iter().find(|(_, live)| live.job.keeper.pid() == pid) {
+                self.keeper_exited(key);
+            }
             if !status.success() && self.strays.is_none() {
                 let plan = config::load(None).config.guard.plan(tree::Scope::Strays);
                 self.strays = Some((Teardown::start(plan, Instant::now()), Instant::now()));

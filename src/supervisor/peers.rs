@@ -17,6 +17,9 @@ const SLOW_BYTES: usize = 1024 * 1024;
 /// Past this, a client of the socket has stopped reading, and is dropped.
 const DEAF_BYTES: usize = 32 * 1024 * 1024;
 
+/// Reads grow, so this many take in more than a socket holds.
+const MOST_READS: usize = 12;
+
 pub type PeerId = u64;
 
 pub struct Peer {
@@ -72,7 +75,12 @@ impl Supervisor {
 
     pub fn serve_peer(&mut self, id: PeerId) {
         let Some(peer) = self.peers.get_mut(&id) else { return };
-        peer.connection.transfer();
+        // A keeper's last word must be whole by the time that its exit is noticed.
+        for _ in 0..MOST_READS {
+            if !peer.connection.transfer() || peer.is_plugin {
+                break;
+            }
+        }
         while let Some(frame) = self.peers.get_mut(&id).and_then(|peer| peer.connection.next_frame()) {
             match frame {
                 Frame::Message(Envelope { id: request, request: body }) => {

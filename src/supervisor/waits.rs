@@ -108,7 +108,15 @@ impl Supervisor {
             return Ok(None);
         }
         if !awaited.is_empty() {
-            self.warn(cut_short(&awaited, limit));
+            let cause = cut_short(&awaited, limit);
+            if let Some(job) = super::tasks::enclosing(&self.store) {
+                self.store.update(job.key, |job| {
+                    job.task
+                        .iter_mut()
+                        .for_each(|task| task.error = Some(format!("Its work was cut short: {cause}")));
+                })?;
+            }
+            self.warn(cause);
         }
         self.session(session).hold_until = None;
         now(false)

@@ -80,7 +80,7 @@ fn a_disk_that_fills_up_under_a_running_job() {
 
     host.run("rm .local/state/filler", false);
     let status = host.run("tend status bg001 --json", false);
-    assert!(status["output"].as_str().unwrap().contains("\"running\": false"), "{status}");
+    assert!(status["output"].as_str().unwrap().contains("\"exit_code\":6"), "{status}");
     assert!(host.plugin.take().is_none(), "it was told again");
     assert_shell_works(host, &mut stage);
 }

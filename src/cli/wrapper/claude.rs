@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::native::{ancestors, run_kept, run_plainly};
+use crate::cli::foreground;
 use crate::job::{Host, Input, Launch, Program, Scope};
 use crate::os::Process;
 
@@ -25,7 +26,7 @@ pub fn run(script: Option<OsString>) -> Result<ExitCode> {
         None => script,
     };
     let program = Program::Script { shell: shell.into(), login: false, prefix: None, text: text.into() };
-    let mut launch = Launch::new(program, std::env::current_dir().unwrap_or_else(|_| ".".into()).into());
+    let mut launch = Launch::new(program, foreground::working_folder());
     let variables = Vec::from_iter(title.is_some().then(|| (WRAPPED, "1".to_owned())));
     let owner = match title {
         // Only a sandbox hides Claude Code, and it ends its processes with the call.

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::native::{ancestors, run_kept, run_plainly};
+use crate::cli::foreground;
 use crate::job::{Host, Input, Launch, Program, Scope};
 use crate::os::{self, Process};
 use crate::setup;
@@ -20,7 +21,7 @@ pub fn run(args: &[OsString]) -> Result<ExitCode> {
     let path = format!("{bin_folder}:{}", std::env::var("PATH").unwrap_or_default());
     let mut variables = vec![("PATH", path)];
     let program = Program::Script { shell: shell.into(), login, prefix, text: script.into() };
-    let mut launch = Launch::new(program, std::env::current_dir().unwrap_or_else(|_| ".".into()).into());
+    let mut launch = Launch::new(program, foreground::working_folder());
     launch.input = Input::Inherited;
 
     let is_sandboxed = std::env::var_os("CODEX_SANDBOX").is_some();

@@ -66,7 +66,7 @@ fn spec(call: Call, shell: &OsStr, args: &[OsString], config: &Config) -> Result
         title: typed_command(args),
         timeout_ms: call.timeout_ms,
         memory_limit: config.jobs.memory_limit,
-        ..Launch::new(program, env::current_dir()?.into())
+        ..Launch::new(program, foreground::working_folder())
     };
     let threshold = config.jobs.background_after().map(|time| time.as_millis() as u64);
     let start = match (call.background, call.by_model && call.reported) {

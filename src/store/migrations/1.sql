@@ -25,8 +25,9 @@ CREATE TABLE notices (
   wake INTEGER NOT NULL,
   text TEXT NOT NULL
 );
--- Hosts remember the ids of notices, so a new store must not give an old one's again.
-INSERT INTO sqlite_sequence VALUES ('notices', CAST(unixepoch('subsec') * 1000 AS INTEGER));
+-- Keepers remember keys and hosts the ids of notices, so a new store must not give an old one's again.
+INSERT INTO sqlite_sequence
+  SELECT column1, CAST(unixepoch('subsec') * 1000 AS INTEGER) FROM (VALUES ('jobs'), ('notices'));
 
 CREATE TABLE sessions (
   id TEXT PRIMARY KEY,
