@@ -87,7 +87,7 @@ export function register(on: On): void {
   on("tool.check", { agentId: /./ }, async ($, e, next) => {
     if (e.agentId === undefined || !agents.has(e.agentId)) return next(e);
     const reason = await ask<string | null>($, { type: "check_tool", session: e.agentId, tool: e.tool });
-    return reason === null ? next(e) : { decision: "deny", reason };
+    return reason === null ? next(e) : { decision: "deny" as const, reason };
   });
 }
 

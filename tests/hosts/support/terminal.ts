@@ -18,6 +18,8 @@ export class Terminal {
 
   private constructor(box: Box, argv: string[], options: Launch & { columns?: number; rows?: number }) {
     const settings = ["set -g remain-on-exit on", "set -g status off", "set -s extended-keys on"];
+    // Control mode does not announce the line that tmux draws in a dead pane, but does announce this.
+    settings.push("set-hook -g pane-died 'rename-window ended'");
     const config = box.write(join(box.root, "tmux.conf"), `${settings.join("\n")}\n`);
     const size = ["-x", String(options.columns ?? 100), "-y", String(options.rows ?? 40)];
     this.#box = box;
