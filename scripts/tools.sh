@@ -38,9 +38,9 @@ need_hosts() {
   [[ -e node_modules ]] || ln -s tests/hosts/node_modules node_modules
 }
 
-need_system_packages() {
+need_system_packages() { # [PROGRAM:PACKAGE]...
   local pair missing=()
-  for pair in tmux:tmux zsh:zsh python3:python3 git:git curl:curl pgrep:procps bwrap:bubblewrap socat:socat; do
+  for pair in tmux:tmux zsh:zsh python3:python3 git:git curl:curl pgrep:procps bwrap:bubblewrap socat:socat "$@"; do
     # The tests clear PATH, so a copy in the user's own folders does not count.
     PATH=/usr/local/bin:/usr/bin:/bin has "${pair%:*}" || missing+=("${pair#*:}")
   done
@@ -48,6 +48,15 @@ need_system_packages() {
   { ((EUID == 0)) && has apt-get; } || fail "install these packages first: ${missing[*]}"
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_pueue() {
+  has pueued && return
+  if [[ ! -x $tools/pueue/bin/pueued ]]; then
+    has micromamba || fail "install pueue, or micromamba, which can fetch it"
+    conda_install "$tools/pueue" pueue
+  fi
+  PATH=$PATH:$tools/pueue/bin
 }
 
 need_mac_target() {
