@@ -9,6 +9,7 @@ const NOT_SHIPPED: [&str; 3] = ["node_modules", "tsconfig.json", ".DS_Store"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=hosts");
+    link_at_fixed_address()?;
     let (mut list, mut digest) = (String::new(), DefaultHasher::new());
     for path in files(Path::new("hosts"))? {
         let (name, text) = (path.strip_prefix("hosts")?, fs::read_to_string(&path)?);
@@ -18,6 +19,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let code =
         format!("const FILES: &[(&str, &str)] = &[{list}];\nconst DIGEST: u64 = {};\n", digest.finish());
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("plugins.rs"), code)?)
+}
+
+/// Relocating the binary would cost every command a quarter of a millisecond, and every keeper 250 KB.
+fn link_at_fixed_address() -> Result<(), env::VarError> {
+    let is_static =
+        env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
+    if env::var("TARGET")?.ends_with("linux-gnu") && !is_static {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
+    Ok(())
 }
 
 fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {

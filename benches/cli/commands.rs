@@ -1,35 +1,48 @@
 //! Starting commands: one, five hundred, and beside a thousand others.
 
-use std::time::Duration;
+use std::io::{Read, Write};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use crate::measure::{commands, compare, in_turns, time, time_command};
 use crate::peers::{Pueue, Spooler};
-use crate::support::{Home, Plugin};
+use crate::support::{Home, Plugin, TEND};
 
 pub fn short_command() {
     let home = Home::new();
     let spooler = Spooler(&home);
-    let mut bare = home.program("/bin/bash");
-    bare.args(["-c", "true"]);
+    let mut forked = home.program("/usr/bin/timeout");
+    forked.args(["60", "/bin/bash", "-c", "true"]);
     let [ours, theirs, floor] = commands(
         500,
-        [home.command(&["run", "--", "true"]), spooler.command(&["-f", "bash", "-c", "true"]), bare],
+        [home.command(&["run", "--", "true"]), spooler.command(&["-f", "bash", "-c", "true"]), forked],
     );
     compare("`tend run -- true`", ours, "`tsp -f bash -c true`", theirs, Some(1.0));
-    compare("the same", ours, "`bash -c true`", floor, None);
+    compare("the same", ours, "`timeout 60 bash -c true`", floor, None);
 }
 
 pub fn five_hundred_jobs() {
     const JOBS: usize = 500;
-    let [ours, theirs] = in_turns(3, |which| {
+    let [ours, theirs, by_plugin] = in_turns(3, |which| {
         let home = Home::new();
+        if which == 2 {
+            let mut plugin = Plugin::start(&home);
+            return time(|| {
+                for _ in 0..JOBS {
+                    plugin.run_in_background("true");
+                    plugin.events.clear();
+                }
+                assert!(plugin.command(&home, &["wait"]).output().unwrap().status.success());
+            });
+        }
         let pueue = (which == 1).then(|| Pueue::start(&home));
         let mut add = pueue.as_ref().map_or_else(
             || home.command(&["run", "--background", "--", "true"]),
             |it| it.command(&["add", "true"]),
         );
+        add.stderr(Stdio::null());
         time(|| {
             for _ in 0..JOBS {
                 time_command(&mut add);
@@ -41,6 +54,7 @@ pub fn five_hundred_jobs() {
         })
     });
     compare("500 background jobs, start to last result", ours, "pueue", theirs, Some(0.5));
+    compare("the same through a plugin", by_plugin, "pueue", theirs, Some(0.5));
 }
 
 /// A host with this many jobs running.
@@ -52,6 +66,24 @@ fn crowd(jobs: usize) -> (Home, Plugin) {
         plugin.events.clear();
     }
     (home, plugin)
+}
+
+fn first_screen(home: &Home) -> Duration {
+    let (mut terminal, inside) = pty_process::blocking::open().unwrap();
+    terminal.resize(pty_process::Size::new(24, 80)).unwrap();
+    let start = Instant::now();
+    let command = pty_process::blocking::Command::new(TEND).arg("top").env_clear().env("HOME", home.path());
+    let mut top = command.spawn(inside).unwrap();
+    let mut shown = Vec::new();
+    while !String::from_utf8_lossy(&shown).contains("quit") {
+        let mut bytes = [0; 4096];
+        let read = terminal.read(&mut bytes).unwrap();
+        shown.extend(&bytes[..read]);
+    }
+    let taken = start.elapsed();
+    terminal.write_all(b"q").unwrap();
+    top.wait().unwrap();
+    taken
 }
 
 pub fn thousand_live_jobs() {
@@ -75,7 +107,7 @@ pub fn thousand_live_jobs() {
     measure("`tend status`", 100, &verb(&["status", "bg005"]));
     measure("`tend tail`", 100, &verb(&["tail", "bg005"]));
     measure("`tend list`", 30, &verb(&["list"]));
-    measure("`tend list --json`", 10, &verb(&["list", "--json"]));
+    measure("`tend top`, to its first screen", 30, &|home, _| first_screen(home));
     measure("a job, from start to notice", 50, &|_, plugin| {
         time(|| drop((plugin.run_in_background("true"), plugin.hear())))
     });
@@ -88,6 +120,11 @@ pub fn thousand_live_jobs() {
         plugin.ask(plugin.bash("sleep 3600", json!({"session": "other", "background": true})));
         time(|| drop(plugin.ask(json!({"type": "close", "session": "other", "reason": "new"}))))
     });
+    let (home, plugin) = &hosts[0];
+    let mut ps = home.program("ps");
+    ps.args(["-e", "-o", "pid,rss,time"]);
+    let [ours, floor] = commands(10, [plugin.command(home, &["list"]), ps]);
+    compare("With 1,000 live jobs: `tend list`", ours, "`ps -e`", floor, None);
     let [many, few] = hosts
         .each_mut()
         .map(|(_, plugin)| time(|| drop(plugin.ask(json!({"type": "close", "reason": "quit"})))));

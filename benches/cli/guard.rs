@@ -75,6 +75,7 @@ pub fn idle() {
         total("smaps_rollup", "Pss") as f64 / 1024.0
     };
     let alone = settled();
+    let private = total("smaps_rollup", "Pss_Anon") as f64 / 1024.0;
     for _ in 0..JOBS {
         plugin.run_in_background("seq 1000; sleep 300");
     }
@@ -83,6 +84,7 @@ pub fn idle() {
     std::thread::sleep(Duration::from_secs(5));
     let wakeups = total("status", "voluntary_ctxt_switches") - before;
     row("Idle guard and supervisor", &format!("{alone:.1} MB PSS"), "", "", "≤ 4 MB", alone <= 4.0);
+    row("without the pages of program files", &format!("{private:.1} MB"), "", "", "", true);
     row("each of 20 idle jobs", &format!("+{each:.2} MB"), "", "", "≤ 0.5 MB", each <= 0.5);
     row("their wakeups in 5 s", &wakeups.to_string(), "", "", "none", wakeups == 0);
     drop(plugin);

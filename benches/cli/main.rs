@@ -12,11 +12,12 @@ mod session;
 mod support;
 
 fn main() {
-    let groups: [(&str, fn()); 10] = [
+    let groups: [(&str, fn()); 11] = [
         ("run", commands::short_command),
         ("queue", commands::five_hundred_jobs),
         ("log", output::logging),
         ("shapes", output::shapes),
+        ("pipe", output::passing_through),
         ("tail", output::tail),
         ("list", history::listing),
         ("crowd", commands::thousand_live_jobs),

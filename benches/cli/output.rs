@@ -71,6 +71,15 @@ pub fn shapes() {
     }
 }
 
+pub fn passing_through() {
+    let (home, script) = (Home::new(), format!("{LINES} | head -c 200000000"));
+    let [ours, floor] = in_turns(5, |which| {
+        let source = if which == 0 { "tend run -- \"$0\"" } else { "bash -c \"$0\" | tee file" };
+        time_command(home.program("/bin/bash").args(["-c", &format!("{source} | cat"), &script]))
+    });
+    compare("200 MB through `tend run` into a pipe", ours, "`\\| tee file`", floor, None);
+}
+
 pub fn tail() {
     let home = Home::new();
     let [large, small] =
@@ -78,4 +87,12 @@ pub fn tail() {
     home.tend(&["wait", &large, &small]).ok();
     let [ours, theirs] = commands(300, [&large, &small].map(|id| home.command(&["tail", id, "-n", "80"])));
     compare("`tend tail -n 80` of a 1 GiB log", ours, "of a 1 KB log", theirs, Some(1.2));
+    let mut grep = home.program("sh");
+    grep.args([
+        "-c",
+        "grep -E 'error|warn' \"$0\" | tail -n 80",
+        home.status(&large)["log_path"].as_str().unwrap(),
+    ]);
+    let [ours, theirs] = commands(3, [home.command(&["tail", &large, "--grep", "error|warn"]), grep]);
+    compare("`tend tail --grep` of it, with no match", ours, "`grep`", theirs, None);
 }

@@ -32,7 +32,8 @@ export async function piCalls(box: Box): Promise<void> {
 }
 
 export async function piOutput(box: Box): Promise<void> {
-  const flood = bash("yes 'a line of ordinary build output' | head -c 200000000");
+  const script = "yes 'a line of ordinary build output' | head -c 200000000";
+  const flood = bash(script);
   // A first start compiles the extension, and that would be the peak.
   await (await RpcPi.start(box)).quit();
   const hosts = await startAll(box, TEND, PLAIN);
@@ -41,11 +42,13 @@ export async function piOutput(box: Box): Promise<void> {
   const before = peak(hosts[0]);
   await hosts[0].call(flood);
   const after = peak(hosts[0]);
-  const [ours, plain] = await inTurns(
-    5,
-    hosts.map((pi) => () => perCall(pi, flood)),
-  );
+  const toFile = async () => {
+    await box.run(["rm", "-f", "file"]);
+    return timed(() => box.run(["bash", "-c", `${script} | cat >file`]));
+  };
+  const [ours, plain, floor] = await inTurns(9, [...hosts.map((pi) => () => perCall(pi, flood)), toFile]);
   compare("200 MB of output in Pi", ours, "plain Pi", plain, { times: 0.33 });
+  compare("the same", ours, "`\\| cat > file`", floor);
   compare("Pi's peak memory after it", after, "before", before, { plus: 10 }, "MB");
 }
 

@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow};
+use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::say;
@@ -168,6 +169,9 @@ impl Relay {
 
     /// Waits for room first, so that a reader that has stalled cannot make us deaf to signals.
     fn write(&mut self, output: BorrowedFd<'_>, mut bytes: &[u8]) {
+        // The descriptor is shared, so it stays blocking, and "room" promises only this much.
+        let is_file = rustix::fs::fstat(output).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file());
+        let most = if is_file { usize::MAX } else { libc::PIPE_BUF };
         while !bytes.is_empty() && self.stopped_by != Some(Signal::PIPE) {
             let deadline =
                 self.stopped_by.map(|_| std::time::Instant::now() + std::time::Duration::from_millis(20));
@@ -178,7 +182,7 @@ impl Relay {
             } else if !ready[1].write && self.stopped_by.is_some() {
                 return;
             } else {
-                match rustix::io::write(output, bytes) {
+                match rustix::io::write(output, &bytes[..bytes.len().min(most)]) {
                     Ok(written) => bytes = &bytes[written..],
                     Err(Errno::AGAIN | Errno::INTR) => {}
                     Err(error) => {

@@ -58,7 +58,9 @@ pub struct Cli {
     verb: Verb,
 }
 
+// Deferred, so that a run builds only its own verb's options.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Verb {
     /// Start Pi, guarded and with the extension
     Pi(host::Args),

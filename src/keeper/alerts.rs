@@ -110,8 +110,12 @@ impl Keeper {
     }
 
     /// Only a socket of this job's own processes counts.
+    fn listening_ports(&self) -> Vec<u16> {
+        os::listening_ports(&[os::descendants(self.job.keeper.pid())]).concat()
+    }
+
     pub fn probe_port(&mut self) {
-        let listening = os::listening_ports(&[self.job.keeper.pid()]).concat();
+        let listening = self.listening_ports();
         if self.alerts.ready_port.take_if(|port| listening.contains(port)).is_some() {
             self.drain();
             self.release_if_ready();
@@ -123,7 +127,7 @@ impl Keeper {
     }
 
     pub fn give_up_on_ready(&mut self) {
-        let listening = os::listening_ports(&[self.job.keeper.pid()]).concat();
+        let listening = self.listening_ports();
         let reason = render::command::not_ready(
             self.alerts.ready_port,
             &self.spec.launch,
@@ -145,7 +149,8 @@ impl Keeper {
     }
 
     pub fn check_memory(&mut self) {
-        let used = os::usage(self.job.keeper.pid()).memory_bytes;
+        let us = self.job.keeper.pid();
+        let used = os::usage(us, &os::descendants(us)).memory_bytes;
         match self.memory_limit() {
             Some(limit) if used > limit => {
                 self.stop_because(EndedBy::MemoryLimit, render::command::over_memory(used, limit))

@@ -126,8 +126,11 @@ pub fn ports(jobs: &[Job]) -> Vec<Vec<u16>> {
 /// What each job's processes listen on and use now.
 pub fn vitals(jobs: &[Job]) -> Vec<Vitals> {
     let roots: Vec<Option<Pid>> = jobs.iter().map(root).collect();
-    let mut ports = os::listening_ports(&roots.iter().flatten().copied().collect::<Vec<_>>()).into_iter();
-    let mut measure =
-        |root: Pid| Vitals { ports: ports.next().unwrap_or_default(), usage: Some(os::usage(root)) };
-    roots.into_iter().map(|root| root.map(&mut measure).unwrap_or_default()).collect()
+    let trees: Vec<_> = roots.iter().map(|root| root.map(os::descendants).unwrap_or_default()).collect();
+    let usages = roots.iter().zip(&trees).map(|(root, tree)| root.map(|root| os::usage(root, tree)));
+    os::listening_ports(&trees)
+        .into_iter()
+        .zip(usages)
+        .map(|(ports, usage)| Vitals { ports, usage })
+        .collect()
 }

@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use super::run::Keeper;
+use super::timers::Timer;
 use crate::job::{EndedBy, Job, JobId, Report, Slot};
 use crate::os;
 use crate::protocol::SupervisorClient;
@@ -15,6 +17,8 @@ use crate::store::{Folder, NoticeKind, Refusal, Store};
 
 /// What a script gets of the output as it was written.
 pub const RAW_BYTES: usize = 1024 * 1024;
+/// How long the store stays open: a short job opens it once, and an idle keeper stays small.
+const STORE_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Listing {
@@ -29,7 +33,6 @@ enum Listing {
 #[derive(Default)]
 pub struct Record {
     listing: Listing,
-    /// Open only within one turn of the loop, so that an idle keeper stays small.
     store: Option<Store>,
     pub warnings: Vec<String>,
     /// A reply has named the log, so it stays though the command has no id.
@@ -176,7 +179,7 @@ impl Keeper {
         let mut supervisor = SupervisorClient::connect(self.job.scope.owner, &folder)?;
         let output = self.capture.excerpt(crate::output::Limits::REPLY);
         supervisor.tell(Request::Unstored { job: Box::new(self.job.clone()), output });
-        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(1);
+        let deadline = Instant::now() + Duration::from_secs(1);
         supervisor.connection.finish_sending(Some(deadline)).context("the supervisor is not reading")
     }
 
@@ -185,6 +188,12 @@ impl Keeper {
         let job = self.job.clone();
         let is_heard = job.report != Report::Never && self.record.listing == Listing::Stored;
         is_heard && self.record.store().and_then(|store| store.notify(&job, kind, text)).unwrap_or(false)
+    }
+
+    pub fn put_store_away_soon(&mut self) {
+        if self.record.store.is_some() && !self.timers.is_set(Timer::Store) {
+            self.timers.set(Timer::Store, STORE_TIME);
+        }
     }
 
     pub fn put_store_away(&mut self) {

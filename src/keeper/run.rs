@@ -185,7 +185,7 @@ impl Keeper {
 
     fn watch_over(&mut self) {
         while self.state != State::Ended {
-            self.put_store_away();
+            self.put_store_away_soon();
             let sample_at = tree::next_sample();
             // Without a signal for it, the command's exit has to be looked for.
             let look_at = self.signals.is_none().then(|| Instant::now() + DRAIN_TIME);
@@ -265,6 +265,7 @@ impl Keeper {
             Timer::Watch => self.report_matches(),
             Timer::Prompt => self.look_for_prompt(),
             Timer::Memory => self.check_memory(),
+            Timer::Store => self.put_store_away(),
         }
     }
 

@@ -18,6 +18,7 @@ pub enum Timer {
     Screen,
     Memory,
     Lease,
+    Store,
 }
 
 #[derive(Default)]

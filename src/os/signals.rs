@@ -6,6 +6,7 @@
 use std::ffi::{c_int, c_void};
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicU32};
 use std::{mem, ptr};
@@ -15,9 +16,10 @@ use rustix::process::getpid;
 use super::{Pid, Signal, system};
 
 static PIPE: AtomicI32 = AtomicI32::new(-1);
-/// Bit sets by signal number: which dispositions we changed, and which of those were "ignore".
+/// Bit sets by signal number: the dispositions that we changed, and those that began as "ignore".
 static CHANGED: AtomicU32 = AtomicU32::new(0);
-static WERE_IGNORED: AtomicU32 = AtomicU32::new(0);
+static WERE_IGNORED: LazyLock<u32> =
+    LazyLock::new(|| (1..32).map(|number| u32::from(is_ignored(number)) << number).sum());
 
 const RECORD_BYTES: usize = 8;
 
@@ -43,7 +45,7 @@ impl Signals {
         PIPE.store(writer.as_raw_fd(), SeqCst);
         // The runtime ignores SIGPIPE, and `Command` resets it by itself.
         for number in (1..32).filter(|&number| number != libc::SIGPIPE) {
-            let ignored = is_ignored(number);
+            let ignored = *WERE_IGNORED & (1 << number) != 0;
             if wanted.iter().any(|signal| signal.as_raw() == number) {
                 set_action(number, report as *const () as usize);
             } else if ignored {
@@ -53,7 +55,6 @@ impl Signals {
                 continue;
             }
             CHANGED.fetch_or(1 << number, SeqCst);
-            WERE_IGNORED.fetch_or(u32::from(ignored) << number, SeqCst);
         }
         set_mask(&signal_set(libc::sigemptyset));
         Ok(Self { reader, _writer: writer, creator: getpid() })
@@ -148,9 +149,9 @@ pub(super) fn while_blocked<T>(work: impl FnOnce() -> T) -> T {
 
 /// Puts back the dispositions that this process started with.
 pub(super) fn restore() {
-    let (changed, ignored) = (CHANGED.swap(0, SeqCst), WERE_IGNORED.swap(0, SeqCst));
+    let changed = CHANGED.swap(0, SeqCst);
     for number in (1..32).filter(|number| changed & (1 << number) != 0) {
-        set_action(number, if ignored & (1 << number) != 0 { libc::SIG_IGN } else { libc::SIG_DFL });
+        set_action(number, if *WERE_IGNORED & (1 << number) != 0 { libc::SIG_IGN } else { libc::SIG_DFL });
     }
     PIPE.store(-1, SeqCst);
 }

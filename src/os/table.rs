@@ -19,6 +19,8 @@ pub struct Process {
     pub has_terminal: bool,
     /// Dead, and waiting to be reaped.
     pub exited: bool,
+    /// It may have more threads than one.
+    pub is_threaded: bool,
 }
 
 impl Process {
@@ -51,14 +53,15 @@ pub fn has_children() -> bool {
 /// The live processes below `root`, parents first.
 pub fn descendants(root: Pid) -> Vec<Process> {
     let children = Children::new();
-    let below = |parent| {
+    let below = |parent: &Process| -> Vec<Process> {
         let listed = children.of(parent).unwrap_or_default().into_iter();
-        listed.filter_map(|pid| Process::of(pid).ok()).filter(move |p| !p.exited && p.parent == Some(parent))
+        let is_live_child = |child: &Process| !child.exited && child.parent == Some(parent.pid());
+        listed.filter_map(|pid| Process::of(pid).ok()).filter(is_live_child).collect()
     };
-    let mut found: Vec<Process> = below(root).collect();
+    let mut found = Process::of(root).map(|root| below(&root)).unwrap_or_default();
     let mut next = 0;
-    while let Some(parent) = found.get(next).map(Process::pid) {
-        found.extend(below(parent));
+    while let Some(more) = found.get(next).map(below) {
+        found.extend(more);
         next += 1;
     }
     found
@@ -81,11 +84,11 @@ pub(super) struct Cost {
     pub reaped_cpu_ms: u64,
 }
 
-/// What the processes below `root` use; `root` itself is left out.
-pub fn usage(root: Pid) -> Usage {
+/// What `tree`, the descendants of `root`, uses.
+pub fn usage(root: Pid, tree: &[Process]) -> Usage {
     let mut total =
         Usage { cpu_ms: system::cost(root).unwrap_or_default().reaped_cpu_ms, ..Usage::default() };
-    for cost in descendants(root).iter().filter_map(|process| system::cost(process.pid())) {
+    for cost in tree.iter().filter_map(|process| system::cost(process.pid())) {
         total.memory_bytes += cost.memory_bytes;
         total.cpu_ms += cost.own_cpu_ms + cost.reaped_cpu_ms;
         total.processes += 1;

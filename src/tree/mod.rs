@@ -75,6 +75,8 @@ pub fn end_survivors(marker: Marker, plan: Plan) -> Report {
 
 fn finish(mut teardown: Teardown, reap: impl Fn()) -> Report {
     loop {
+        // The dead that have been reaped cost the step nothing.
+        reap();
         let progress = teardown.step(Instant::now());
         reap();
         match progress {

@@ -200,6 +200,7 @@ mod tests {
                 session: one,
                 has_terminal: false,
                 exited: false,
+                is_threaded: false,
             };
             let mut world = Self { live: vec![(init, false)], clock: 0 };
             world.fork(INIT);

@@ -113,7 +113,7 @@ impl Survey {
             let standing = Standing::of(&process, scope, spare);
             if standing == Standing::Ordinary || (standing == Standing::Delegate && enter_delegates) {
                 // A child missed here turns up as an orphan once its parent has ended.
-                let listed = children.of(process.pid()).unwrap_or_default();
+                let listed = children.of(&process).unwrap_or_default();
                 let below = listed.into_iter().filter_map(|pid| Process::of(pid).ok()).filter(|child| {
                     !child.exited
                         && child.parent == Some(process.pid())
@@ -138,7 +138,7 @@ fn live_children() -> (Vec<Process>, bool) {
     }
     let mut seen = HashSet::<Pid>::new();
     for _ in 0..MAX_LISTINGS {
-        let Ok(listed) = Children::new().of(getpid()) else { break };
+        let Ok(listed) = Process::of(getpid()).and_then(|us| Children::new().of(&us)) else { break };
         let mut settled = true;
         for pid in listed.into_iter().filter(|&pid| seen.insert(pid)) {
             match Process::of(pid) {

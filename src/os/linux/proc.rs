@@ -69,6 +69,7 @@ pub(in crate::os) fn process(pid: Pid) -> io::Result<Process> {
         has_terminal: stat.tty_nr != 0,
         // A main thread that exits before the others shows as a zombie too.
         exited: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
+        is_threaded: stat.num_threads > 1,
         name: stat.comm,
     })
 }
@@ -140,14 +141,18 @@ impl Children {
         Self { by_parent: (!*LISTED).then(scan) }
     }
 
-    pub fn of(&self, parent: Pid) -> io::Result<Vec<Pid>> {
+    pub fn of(&self, parent: &Process) -> io::Result<Vec<Pid>> {
+        let (parent, is_threaded) = (parent.pid(), parent.is_threaded);
         if let Some(by_parent) = &self.by_parent {
             return Ok(by_parent.get(&parent).cloned().unwrap_or_default());
         }
         let mut children = Vec::new();
         // Each thread has a list of its own.
-        for thread in numbered(&path(parent, "task"))? {
-            match fs::read_to_string(path(parent, &format!("task/{}/children", thread.as_raw_nonzero()))) {
+        let threads = if is_threaded { numbered(&path(parent, "task"))? } else { vec![parent] };
+        for thread in threads {
+            let list = File::open(path(parent, &format!("task/{}/children", thread.as_raw_nonzero())));
+            // Through `take`, since a file would first be asked for its size.
+            match list.and_then(|list| io::read_to_string(list.take(u64::MAX))) {
                 Ok(list) => children.extend(list.split(' ').filter_map(parse_pid)),
                 Err(error) if is_missing(&error) => {}
                 Err(error) => return Err(error),
@@ -157,15 +162,15 @@ impl Children {
     }
 }
 
-/// For each root, the TCP ports on which its descendants listen, in order.
-pub fn listening_ports(roots: &[Pid]) -> Vec<Vec<u16>> {
+/// For each tree, the TCP ports on which its processes listen, in order.
+pub fn listening_ports(trees: &[Vec<Process>]) -> Vec<Vec<u16>> {
     let port_by_inode = LazyCell::new(|| {
         let sockets = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
         let listening = sockets.filter(|socket| socket.state == TcpState::Listen);
         listening.map(|socket| (socket.inode, socket.local_address.port())).collect::<HashMap<_, _>>()
     });
-    let ports_below = |&root: &Pid| {
-        let folders = descendants(root).into_iter().flat_map(|p| fs::read_dir(path(p.pid(), "fd")));
+    let ports_of = |tree: &Vec<Process>| {
+        let folders = tree.iter().flat_map(|p| fs::read_dir(path(p.pid(), "fd")));
         let links = folders.flatten().flatten().flat_map(|descriptor| fs::read_link(descriptor.path()));
         let sockets = links.filter_map(|link| inode(&link, "socket"));
         let mut ports: Vec<u16> = sockets.filter_map(|socket| port_by_inode.get(&socket).copied()).collect();
@@ -173,7 +178,7 @@ pub fn listening_ports(roots: &[Pid]) -> Vec<Vec<u16>> {
         ports.dedup();
         ports
     };
-    roots.iter().map(ports_below).collect()
+    trees.iter().map(ports_of).collect()
 }
 
 /// Whether a process below `root` is blocked reading its terminal; `None` if that cannot be told.

@@ -9,7 +9,7 @@ use listeners::{Protocol, SocketState};
 
 use crate::os::identity::{Place, boot_number};
 use crate::os::table::{Cost, strings};
-use crate::os::{Identity, Pid, Process, descendants};
+use crate::os::{Identity, Pid, Process};
 
 /// `PROC_FLAG_CONTROLT` in `sys/proc_info.h`.
 const HAS_CONTROLLING_TERMINAL: u32 = 0x80;
@@ -57,6 +57,7 @@ pub(in crate::os) fn process(pid: Pid) -> io::Result<Process> {
         session: Pid::from_raw(unsafe { libc::getsid(raw) }.max(0)),
         has_terminal: info.pbi_flags & HAS_CONTROLLING_TERMINAL != 0,
         exited: info.pbi_status == libc::SZOMB,
+        is_threaded: true,
     })
 }
 
@@ -99,9 +100,9 @@ impl Children {
         Self
     }
 
-    pub fn of(&self, parent: Pid) -> io::Result<Vec<Pid>> {
+    pub fn of(&self, parent: &Process) -> io::Result<Vec<Pid>> {
         // SAFETY: the buffer has the size given.
-        pids(|buffer, size| unsafe { libc::proc_listchildpids(parent.as_raw_pid(), buffer, size) })
+        pids(|buffer, size| unsafe { libc::proc_listchildpids(parent.pid().as_raw_pid(), buffer, size) })
     }
 }
 
@@ -136,21 +137,20 @@ pub fn environment(pid: Pid) -> Vec<String> {
     start_strings(pid).unwrap_or_default().1
 }
 
-/// For each root, the TCP ports on which its descendants listen, in order.
-pub fn listening_ports(roots: &[Pid]) -> Vec<Vec<u16>> {
+/// For each tree, the TCP ports on which its processes listen, in order.
+pub fn listening_ports(trees: &[Vec<Process>]) -> Vec<Vec<u16>> {
     let listening = LazyCell::new(|| {
         let sockets = listeners::get_all().unwrap_or_default().into_iter();
         let open = sockets.filter(|s| s.protocol == Protocol::TCP && s.state == SocketState::Listen);
         open.map(|listener| (listener.process.pid as i32, listener.socket.port())).collect::<Vec<_>>()
     });
-    let ports_below = |&root: &Pid| {
-        let held_by = |process: Process| {
-            listening.iter().filter(move |(pid, _)| *pid == process.pid().as_raw_pid()).map(|&(_, port)| port)
-        };
-        let mut ports: Vec<u16> = descendants(root).into_iter().flat_map(held_by).collect();
+    let ports_of = |tree: &Vec<Process>| {
+        let held_by =
+            |holder: i32| listening.iter().filter(move |(pid, _)| *pid == holder).map(|&(_, port)| port);
+        let mut ports: Vec<u16> = tree.iter().map(|it| it.pid().as_raw_pid()).flat_map(held_by).collect();
         ports.sort_unstable();
         ports.dedup();
         ports
     };
-    roots.iter().map(ports_below).collect()
+    trees.iter().map(ports_of).collect()
 }
