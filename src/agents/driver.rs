@@ -14,7 +14,7 @@ use super::rights::Rights;
 use super::transcript::Transcript;
 use super::{FollowUp, Instructions, Invocation, LoadPlugin, worktree};
 use crate::config::{self, Grant};
-use crate::job::{EndedBy, Job, JobKey, Report, Slot, Task, Timestamp, TokenUsage};
+use crate::job::{Job, JobKey, Slot, Task, Timestamp, TokenUsage};
 use crate::os::{Interest, Signal, Signals};
 use crate::protocol::host::ChildHost;
 use crate::protocol::keeper::ToKeeper;
@@ -156,8 +156,7 @@ impl Driver<'_> {
         if task.isolate {
             self.transcript.log(&worktree::finish(self.store, job.key)?);
         }
-        outcome?;
-        self.check_nothing_was_cut_short(config.jobs.headless_wait())
+        outcome
     }
 
     fn folder(&self, task: &Task) -> Result<PathBuf> {
@@ -203,27 +202,6 @@ impl Driver<'_> {
         let mut command = brief.command()?;
         command.args(invocation.args).envs(invocation.env);
         Ok(command)
-    }
-
-    /// The child stays open for its own jobs only up to a limit, and then stops them.
-    fn check_nothing_was_cut_short(&self, limit: Duration) -> Result<()> {
-        let Some(session) = &self.transcript.session else { return Ok(()) };
-        let was_cut_short = |job: &&Job| {
-            let was_stopped = |by| matches!(by, EndedBy::SessionEnd | EndedBy::OwnerDied);
-            job.key > self.job.key
-                && job.report == Report::Wake
-                && !(job.kept || job.leftover || job.launch.is_service())
-                && job.result().is_none_or(|ending| was_stopped(ending.by))
-                && Duration::from_millis(job.elapsed_ms()) >= limit
-        };
-        let jobs = self.store.list(Selection::Session(session), usize::MAX)?;
-        let commands: Vec<_> = jobs.iter().filter(was_cut_short).map(|job| job.launch.command()).collect();
-        ensure!(
-            commands.is_empty(),
-            "its work was cut short (jobs.headless_wait_seconds): {}",
-            commands.join("; ")
-        );
-        Ok(())
     }
 
     fn edit_task(&self, edit: impl FnOnce(&mut Task)) -> Result<()> {

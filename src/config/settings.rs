@@ -316,12 +316,6 @@ pub struct Security {
     pub blocked_tools_in_bg: Vec<String>,
 }
 
-impl Security {
-    pub fn timeout_per_task(&self) -> Option<Duration> {
-        self.timeout_per_task_ms.map(Duration::from_millis)
-    }
-}
-
 /// Limits on stored tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -392,12 +386,6 @@ pub struct Mcp {
 impl Default for Mcp {
     fn default() -> Self {
         Self { grace_period_ms: 10_000, default_host: None }
-    }
-}
-
-impl Mcp {
-    pub fn grace_period(&self) -> Duration {
-        Duration::from_millis(self.grace_period_ms)
     }
 }
 

@@ -120,7 +120,7 @@ impl<'a> Inner<'a> {
                 }
                 if std::mem::take(&mut stopped) {
                     send(self.line, &News::Continued);
-                    // Needed when the host alone was continued or killed; harmless otherwise.
+                    // Needed when the host alone was continued; harmless otherwise.
                     let _ = self.outer.signal(Signal::CONT);
                 }
                 if !status.continued() {

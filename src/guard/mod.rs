@@ -13,6 +13,7 @@ mod cgroup;
 mod inner;
 mod log;
 mod outer;
+mod pause;
 mod recovery;
 mod running;
 mod summary;

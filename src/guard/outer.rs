@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus};
 use rustix::process::{getpgid, getpgrp};
 
 use super::witness::Witness;
-use super::{Ending, News, NoCgroup, RELAYED, Tracking, cgroup, inner, log, recovery};
+use super::{Ending, News, NoCgroup, RELAYED, Tracking, cgroup, inner, log, pause, recovery};
 use crate::config::{Guard, LogLevel};
 use crate::os::{self, Identity, Interest, Pid, Reaped, Role, Signal, Signals};
 use crate::tree::{self, Marker};
@@ -80,8 +80,8 @@ impl Outer {
                 News::Stopped { signal } => {
                     // The signal that stopped the host must not be passed on after our own stop.
                     self.relay_signals();
-                    if !self.has_news() {
-                        os::raise_with_default_action(Signal::from_named_raw(signal).unwrap_or(Signal::STOP));
+                    if let Some(host) = self.host.filter(|_| !self.has_news()) {
+                        pause::stop_with(host, Signal::from_named_raw(signal).unwrap_or(Signal::STOP));
                     }
                 }
                 News::Ended { raw_status, clean } => {
@@ -178,7 +178,7 @@ impl Outer {
             while let Reaped::Child(pid, status) = os::reap_or_notice_pause() {
                 match status.stopped_signal().and_then(Signal::from_named_raw) {
                     _ if pid != host.pid() || status.continued() => {}
-                    Some(stop) => os::raise_with_default_action(stop),
+                    Some(stop) => pause::stop_with(host, stop),
                     None => self.status = Some(status),
                 }
             }

@@ -7,6 +7,7 @@ mod answer;
 mod clients;
 mod command;
 pub mod control;
+mod effects;
 mod pipes;
 mod record;
 mod run;

@@ -1,4 +1,4 @@
-//! The keeper's loop: it turns what happens into events for `job::life`, and carries out the effects.
+//! The keeper's loop: it turns what happens into events for `job::life`.
 
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -13,17 +13,17 @@ use super::command;
 use super::pipes::Pipes;
 use super::record::Record;
 use super::timers::{Timer, Timers};
-use crate::config::{self, Config};
-use crate::job::life::{self, Effect, Event, State, Verdict};
-use crate::job::{EndedBy, Ending, Job, Timestamp};
-use crate::os::{self, Identity, Interest, Liveness, Pid, Reaped, Role, Signal, Signals};
+use crate::config::Config;
+use crate::job::life::{Event, State};
+use crate::job::{EndedBy, Ending, Job};
+use crate::os::{self, Identity, Interest, Liveness, Pid, Reaped, Signal, Signals};
 use crate::output::Capture;
 use crate::protocol::keeper::{FromKeeper, Release, Spec, Start};
 use crate::protocol::{Connection, keeper_address};
-use crate::tree::{self, Progress, SpareList, Teardown};
+use crate::tree::{self, SpareList, Teardown};
 
-/// How long descendants may go on writing into the result after the shell has exited.
-const DRAIN_TIME: Duration = Duration::from_millis(100);
+/// How often the command's exit is looked for, where no signal announces it.
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// More than any pipe holds, so that a writer that never stops cannot hold the result up.
 const DRAIN_BYTES: usize = 2 * 1024 * 1024;
 
@@ -46,9 +46,9 @@ pub(super) struct Keeper {
     pub stop_reason: Option<String>,
     pub owner_exit: Option<OwnedFd>,
     pub listener: Option<UnixListener>,
+    pub teardown: Option<Teardown>,
     signals: Option<Signals>,
     shell: Option<Pid>,
-    teardown: Option<Teardown>,
     buffer: Vec<u8>,
 }
 
@@ -187,8 +187,7 @@ impl Keeper {
         while self.state != State::Ended {
             self.put_store_away_soon();
             let sample_at = tree::next_sample();
-            // Without a signal for it, the command's exit has to be looked for.
-            let look_at = self.signals.is_none().then(|| Instant::now() + DRAIN_TIME);
+            let look_at = self.signals.is_none().then(|| Instant::now() + LOOK_INTERVAL);
             for source in self.wait([self.timers.next(), sample_at, look_at].into_iter().flatten().min()) {
                 self.attend(source);
             }
@@ -220,14 +219,7 @@ impl Keeper {
             watched.extend(client.connection.interests().map(|interest| (Source::Client(index), interest)));
         }
         watched.extend(self.listener.iter().map(|fd| (Source::Listener, (fd.as_fd(), Interest::Read))));
-        let (sources, interests): (Vec<_>, Vec<_>) = watched.into_iter().unzip();
-        let ready = os::poll(&interests, deadline);
-        sources
-            .into_iter()
-            .zip(ready)
-            .filter(|(_, ready)| ready.read || ready.write)
-            .map(|(source, _)| source)
-            .collect()
+        os::poll_labelled(watched, deadline)
     }
 
     fn attend(&mut self, source: Source) {
@@ -307,7 +299,7 @@ impl Keeper {
         }
     }
 
-    fn reap(&mut self) {
+    pub fn reap(&mut self) {
         while let Reaped::Child(pid, status) = os::reap() {
             if self.shell.take_if(|shell| *shell == pid).is_some() {
                 self.handle(Event::ShellExited(status.into()));
@@ -318,123 +310,6 @@ impl Keeper {
         } else if self.state != State::Running && !tree::leftovers(&SpareList::strict()).ordinary {
             self.handle(Event::TreeEmpty);
         }
-    }
-
-    fn step_teardown(&mut self) {
-        let Some(teardown) = &mut self.teardown else { return };
-        let report = match teardown.step(Instant::now()) {
-            Progress::Pending { deadline } => return self.timers.set_at(Timer::Teardown, deadline),
-            Progress::Done(report) => report,
-        };
-        self.teardown = None;
-        self.timers.clear(Timer::Teardown);
-        self.reap();
-        let describe =
-            |list: &[tree::Named]| list.iter().map(|it| format!("{} (pid {})", it.name, it.pid)).collect();
-        (self.job.spared, self.job.unstoppable) = (describe(&report.spared), describe(&report.unstoppable));
-        self.handle(Event::TeardownDone { spared: !report.spared.is_empty() });
-    }
-
-    pub fn handle(&mut self, event: Event) {
-        let effect;
-        (self.state, effect) = life::step(self.state, event);
-        match effect {
-            None => {}
-            // What a task's host leaves behind is of no use to anyone.
-            Some(Effect::StartDrainTimer) if self.spec.task.is_some() => {
-                self.handle(Event::Stop(EndedBy::Itself))
-            }
-            Some(Effect::StartDrainTimer) => self.timers.set(Timer::Drain, DRAIN_TIME),
-            Some(Effect::Linger(verdict)) => self.linger(verdict),
-            Some(Effect::Teardown { spare }) => self.start_teardown(spare),
-            Some(Effect::Hurry) => {
-                self.teardown.iter_mut().for_each(Teardown::hurry);
-                self.timers.set(Timer::Teardown, Duration::ZERO);
-            }
-            Some(Effect::Hold { result }) => self.hold(result),
-            Some(Effect::Finish(verdict)) => self.finish(verdict),
-        }
-    }
-
-    fn start_teardown(&mut self, spare: bool) {
-        // The grace period and the spare list may have been edited since the command started.
-        self.config = config::load(None).config;
-        let mut plan = tree::Plan { signal: self.stop_signal, ..self.config.guard.plan(tree::Scope::Job) };
-        if !spare {
-            plan.spare = SpareList::strict();
-        }
-        self.teardown = Some(Teardown::start(plan, Instant::now()));
-        self.timers.set(Timer::Teardown, Duration::ZERO);
-    }
-
-    fn ending(&self, verdict: Verdict) -> Ending {
-        let duration_ms = self.started.elapsed().as_millis() as u64;
-        Ending {
-            by: verdict.by,
-            exit: verdict.exit,
-            at: Timestamp::now(),
-            duration_ms,
-            reason: self.stop_reason.clone(),
-        }
-    }
-
-    fn linger(&mut self, verdict: Verdict) {
-        self.drain();
-        // A server that puts itself in the background can still become ready.
-        if self.is_awaiting_ready() && verdict.exit.is_some_and(|exit| exit.code() == 0) {
-            self.job.leftover = true;
-        } else {
-            self.give_early_result(verdict);
-        }
-    }
-
-    fn give_early_result(&mut self, verdict: Verdict) {
-        let result = self.ending(verdict);
-        if self.has_caller() {
-            self.job.leftover = true;
-            self.release(Release::Ended(result));
-        } else {
-            self.job.early_result = Some(result);
-            self.save();
-        }
-    }
-
-    fn hold(&mut self, result: Option<Verdict>) {
-        self.drain();
-        self.disown();
-        match result {
-            Some(verdict) => self.give_early_result(verdict),
-            None => self.save(),
-        }
-        self.confirm_stop();
-    }
-
-    /// From here on no reaper ends this keeper.
-    pub fn disown(&mut self) {
-        os::set_role(Role::Kept);
-        (self.job.kept, self.job.stopping, self.owner_exit, self.spec.lease_ms) = (true, false, None, None);
-        self.timers.clear(Timer::Lease);
-    }
-
-    fn finish(&mut self, verdict: Verdict) {
-        self.drain();
-        self.capture.close();
-        let ending = self.ending(verdict);
-        self.job.ending = Some(ending.clone());
-        if !ending.succeeded() && matches!(verdict.by, EndedBy::Itself | EndedBy::NotReady) {
-            self.job.hint = self.port_hint();
-        }
-        if verdict.by == EndedBy::OwnerDied && self.spec.outlives_caller && self.has_caller() {
-            // A resumed session finds this call unanswered.
-            self.job.report = self.spec.report;
-        }
-        // Nobody is left to see a command's result when its owner has died, so a record says it.
-        if self.record.is_listed() || verdict.by == EndedBy::OwnerDied {
-            self.save();
-        }
-        self.answer(Release::Ended(ending));
-        self.confirm_stop();
-        self.send_screens();
     }
 
     fn refuse(&mut self, error: &anyhow::Error) {

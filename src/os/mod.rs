@@ -19,14 +19,14 @@ mod macos;
 use macos as system;
 
 pub use identity::{Identity, Liveness, default_owner};
-pub use poll::{Interest, Ready, poll};
+pub use poll::{Interest, Ready, poll, poll_labelled};
 pub use process::{
     Reaped, Role, await_child, close_inherited, die_by, end_child, exit_now, fork, fork_into_cgroup, reap,
     reap_or_notice_pause, role_of, uid,
 };
 pub use rustix::process::{Pid, Signal};
 pub use signals::{Received, Signals, parse_signal, raise_with_default_action, signal_name};
-pub use socket::{accept, connect, listen, peer_pid, same_namespaces};
+pub use socket::{accept, connect, listen, same_namespaces};
 pub use system::{
     Children, Doorbell, all_pids, arguments, become_reaper, cgroup_of, environment, hide_arguments,
     listening_ports, own_cgroup_folder, own_program, release_memory, set_role, waits_for_terminal_input,

@@ -9,7 +9,6 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 pub enum Interest {
     Read,
     Write,
-    ReadWrite,
 }
 
 /// A hang-up or an error counts as ready, so that the next read or write reports it.
@@ -19,12 +18,18 @@ pub struct Ready {
     pub write: bool,
 }
 
+/// Like `poll`, for sources that each have a label. Gives the labels of those that are ready.
+pub fn poll_labelled<T>(sources: Vec<(T, (BorrowedFd<'_>, Interest))>, deadline: Option<Instant>) -> Vec<T> {
+    let (labels, sources): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
+    let ready = labels.into_iter().zip(poll(&sources, deadline));
+    ready.filter(|(_, ready)| ready.read || ready.write).map(|(label, _)| label).collect()
+}
+
 /// Waits until a descriptor is ready or the deadline passes. Gives one `Ready` per source, in order.
 pub fn poll(sources: &[(BorrowedFd<'_>, Interest)], deadline: Option<Instant>) -> Vec<Ready> {
     let flags = |interest| match interest {
         Interest::Read => PollFlags::IN,
         Interest::Write => PollFlags::OUT,
-        Interest::ReadWrite => PollFlags::IN | PollFlags::OUT,
     };
     let mut fds: Vec<_> =
         sources.iter().map(|&(fd, interest)| PollFd::from_borrowed_fd(fd, flags(interest))).collect();
@@ -42,8 +47,8 @@ pub fn poll(sources: &[(BorrowedFd<'_>, Interest)], deadline: Option<Instant>) -
     }
     let broken = PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL;
     let ready = |(fd, &(_, interest)): (&PollFd<'_>, &(_, Interest))| Ready {
-        read: interest != Interest::Write && fd.revents().intersects(PollFlags::IN | broken),
-        write: interest != Interest::Read && fd.revents().intersects(PollFlags::OUT | broken),
+        read: interest == Interest::Read && fd.revents().intersects(PollFlags::IN | broken),
+        write: interest == Interest::Write && fd.revents().intersects(PollFlags::OUT | broken),
     };
     fds.iter().zip(sources).map(ready).collect()
 }

@@ -24,7 +24,7 @@ pub fn accept(listener: &UnixListener) -> io::Result<UnixStream> {
 }
 
 /// `None` if the peer is outside our PID namespace.
-pub fn peer_pid(stream: &UnixStream) -> Option<Pid> {
+fn peer_pid(stream: &UnixStream) -> Option<Pid> {
     system::peer(stream).ok()?.1
 }
 

@@ -27,7 +27,7 @@ use crate::job::{EndedBy, Host, Job, JobKey};
 use crate::os::{self, Identity, Interest, Reaped, Role, Signal, Signals};
 use crate::protocol::host::RequestId;
 use crate::protocol::{Connection, KeeperClient, supervisor_address};
-use crate::store::{Changes, Folder, Store};
+use crate::store::{Changes, Folder, Selection, Store};
 use crate::tree::{self, Progress, Teardown};
 use peers::{Peer, PeerId};
 
@@ -137,6 +137,8 @@ impl Supervisor {
         })?;
         notes.extend(store.warning.take());
         store.supervise(options.owner);
+        // Looking ends what is left of any job whose keeper died with all that stood above it.
+        let _ = store.running(Selection::All);
         let listener = listener.filter(|listener| listener.set_nonblocking(true).is_ok());
         Ok(Some(Self {
             owner: options.owner,
@@ -223,14 +225,7 @@ impl Supervisor {
                     .into_iter()
                     .flatten(),
             );
-        let (sources, interests): (Vec<_>, Vec<_>) = watched.into_iter().unzip();
-        let ready = os::poll(&interests, deadlines.min());
-        sources
-            .into_iter()
-            .zip(ready)
-            .filter(|(_, ready)| ready.read || ready.write)
-            .map(|(source, _)| source)
-            .collect()
+        os::poll_labelled(watched, deadlines.min())
     }
 
     fn attend(&mut self, source: Source) {

@@ -113,7 +113,7 @@ impl Supervisor {
                 self.store.update(job.key, |job| {
                     job.task
                         .iter_mut()
-                        .for_each(|task| task.error = Some(format!("Its work was cut short: {cause}")));
+                        .for_each(|task| task.error = Some(format!("its work was cut short: {cause}")));
                 })?;
             }
             self.warn(cause);

@@ -14,7 +14,6 @@ pub use spare::{SpareList, SpareRule};
 pub use survey::Scope;
 pub use teardown::{Named, Plan, Progress, Report, Teardown};
 
-pub use crate::os::descendants;
 use crate::os::{self, Reaped, Signal};
 use registry::Registry;
 use survey::{Standing, Survey};

@@ -7,9 +7,11 @@ use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
 
+use rustix::process::{WaitOptions, waitpid};
 use serde_json::{Value, json};
 use tend::os::{self, Identity, Signal};
 
+use crate::fake_host::FakeHost;
 use crate::puppet::{Puppet, Stage, await_exit, kill_at_once, parent_of};
 use crate::support::{Home, Ran};
 
@@ -280,6 +282,34 @@ fn the_next_start_ends_what_killed_guards_left() {
         other.quit(&home);
         assert_eq!(fs::read_dir(home.state().join("guards")).unwrap().count(), 0);
     }
+}
+
+#[test]
+fn a_guard_that_has_stopped_with_its_host_still_cleans_up_alone() {
+    let home = Home::new();
+    let mut stage = Stage::new(&home);
+    let mut guarded = Guarded::start(&home, &mut stage, "host");
+    let mut orphan = guarded.run(&mut stage, "orphan", "setsid @ &");
+    let (inner, outer) = (guarded.host.parent(), os::Pid::from_child(&guarded.guard));
+    guarded.host.identity.signal(Signal::STOP).unwrap();
+    let (_, status) = waitpid(Some(outer), WaitOptions::UNTRACED).unwrap().unwrap();
+    assert!(status.stopped());
+    kill_at_once(&[inner, guarded.host.identity]);
+    orphan.await_end();
+    assert_eq!(guarded.guard.wait().unwrap().signal(), Some(libc::SIGKILL));
+}
+
+#[test]
+fn the_next_host_ends_a_job_whose_keeper_died_with_its_supervisor_and_host() {
+    let home = Home::new();
+    let mut stage = Stage::new(&home);
+    let mut host = FakeHost::start(&home, home.program("env"), &mut stage, "one");
+    host.run(&format!("exec {}", stage.shell("job")), true);
+    let mut job = stage.meet("job");
+    kill_at_once(&[job.parent(), host.supervisor, host.puppet.identity]);
+    job.assert_alive();
+    FakeHost::start(&home, home.program("env"), &mut stage, "other").quit();
+    job.assert_ended();
 }
 
 #[test]

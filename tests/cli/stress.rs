@@ -230,7 +230,7 @@ impl<'a> Player<'a> {
         let deadline = Some(Instant::now() + Duration::from_secs(30));
         while self.pipe.read_to_end(&mut self.serials).is_err() {
             let is_ready = os::poll(&[(self.pipe.as_fd(), Interest::Read)], deadline)[0].read;
-            assert!(is_ready, "player {} leaked one of {:#?}", self.number, processes_of(self.home));
+            assert!(is_ready, "player {} leaked one of {:?}", self.number, processes_of(self.home));
         }
         (self.endless, self.brief) = Default::default();
     }
@@ -307,6 +307,10 @@ impl<'a> Player<'a> {
         self.host.puppet.await_end();
         self.host.launcher.wait().unwrap();
         await_exit(self.host.supervisor);
+        if victim == "host and supervisor" && !self.is_guarded && !self.tally.keepers_killed.is_empty() {
+            // A keeper killed just before has lost every net. The next start ends what it left.
+            FakeHost::start(self.home, self.home.program("env"), &mut self.stage, "next").quit();
+        }
         self.await_no_process();
         let session = self.next_session();
         self.is_guarded = self.random.u32(..4) > 0;
