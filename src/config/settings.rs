@@ -309,7 +309,7 @@ pub struct Security {
     /// A background task past this number is rejected, not queued.
     #[serde(deserialize_with = "optional_positive")]
     pub max_concurrent_bg_tasks: Option<u32>,
-    /// A background task that runs longer than this is ended.
+    /// A task that runs longer than this is ended.
     #[serde(deserialize_with = "optional_positive")]
     pub timeout_per_task_ms: Option<u64>,
     /// Tools that a background task may not use.
