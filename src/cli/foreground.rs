@@ -105,12 +105,15 @@ pub fn wait_for_answer(spec: Spec, config: Config) -> Result<Answer> {
         .map_err(NotStarted::from)?;
     // If the keeper is killed, what it leaves comes to us.
     tree::take_charge(guard.registry_interval());
-    let keeper = keeper::fork(spec, config).map_err(NotStarted::from)?.connection;
+    let (keeper, pid) = keeper::fork(spec, config).map_err(NotStarted::from)?;
     os::hide_arguments();
-    let mut relay = Relay { keeper, signals, shares_terminal, stopped_by: None };
+    let mut relay = Relay { keeper: keeper.connection, signals, shares_terminal, stopped_by: None };
     let answer = relay.pump()?;
-    if answer.is_none() {
-        tree::sweep(guard.plan(tree::Scope::Strays));
+    match &answer {
+        None => drop(tree::sweep(guard.plan(tree::Scope::Strays))),
+        // It is on its way out. In a container whose init reaps nothing, it would stay as a zombie.
+        Some(Answer { job: None, .. }) => drop(os::await_child(pid)),
+        Some(_) => {}
     }
     if let Some(signal) = relay.stopped_by {
         os::die_by(signal);

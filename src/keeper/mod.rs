@@ -30,10 +30,10 @@ use crate::protocol::{Connection, Frame, KeeperClient};
 
 /// Starts a keeper as a copy of this process, which must have one thread and no open store.
 /// The command can inherit this process's streams.
-pub fn fork(spec: Spec, config: Config) -> Result<KeeperClient> {
+pub fn fork(spec: Spec, config: Config) -> Result<(KeeperClient, os::Pid)> {
     let (ours, theirs) = UnixStream::pair().context("cannot make a socket for the keeper")?;
-    if os::fork().context("cannot start a keeper")?.is_some() {
-        return Ok(KeeperClient { connection: Connection::new(ours)? });
+    if let Some(pid) = os::fork().context("cannot start a keeper")? {
+        return Ok((KeeperClient { connection: Connection::new(ours)? }, pid));
     }
     drop(ours);
     os::set_role(Role::Keeper);

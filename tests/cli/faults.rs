@@ -197,11 +197,13 @@ fn too_few_processes() {
     if os::uid() != 0 && !untested("a process limit", "root") {
         return;
     }
-    // The limit counts all of a user's processes, so this one has no others.
-    let (home, user) = (Home::new(), 2_000_000 + std::process::id());
-    std::os::unix::fs::chown(home.path(), Some(user), None).unwrap();
+    let home = Home::new();
+    // The limit counts all of a user's processes, dead ones too, so each run has a user of its own.
+    let mut users = 2_000_000 + 100 * std::process::id()..;
     for verb in ["run", "guard"] {
         let runs_with = |limit: u32| {
+            let user = users.next().unwrap();
+            std::os::unix::fs::chown(home.path(), Some(user), None).unwrap();
             let mut command =
                 crate::faults_store::as_user(&home, user, &["prlimit", &format!("--nproc={limit}")]);
             command.args(["./tend", verb, "--", "sh", "-c", ": >ran; exit 7"]);

@@ -26,6 +26,12 @@ fn a_short_command_passes_everything_through_and_touches_no_disk() {
 }
 
 #[test]
+fn a_short_command_leaves_no_keeper_for_init_to_reap() {
+    let keeper = Home::new().tend(&["run", "--", "echo $TEND_JOB"]).ok().trim().parse::<Identity>().unwrap();
+    assert_ne!(Identity::of(keeper.pid()).ok(), Some(keeper));
+}
+
+#[test]
 fn several_arguments_are_never_shell_text() {
     let home = Home::new();
     assert_eq!(home.tend(&["run", "--", "printf", "%s|", "a b", "$HOME", "; x"]).ok(), "a b|$HOME|; x|");
