@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::getpid;
 
+use super::survey::MAX_LISTINGS;
 use crate::os::{self, Identity, Liveness, Pid, Process, Role};
 
 /// An environment variable by which a reaper's descendants can be told after it has died.
@@ -58,19 +59,47 @@ impl Registry {
 
     /// Looks at the process table, and gives the confirmed processes that no other one is parent to.
     pub fn refresh(&mut self) -> Vec<Process> {
-        // With no table to read, those already confirmed can still be reached.
-        let pids =
-            os::all_pids().unwrap_or_else(|_| self.confirmed.iter().map(|known| known.pid()).collect());
-        let table = pids.into_iter().filter_map(|pid| Process::of(pid).ok());
-        let young = table.filter(|process| !process.exited && process.identity.started_since(self.root));
-        let (markers, root) = (self.markers.clone(), self.root.to_string());
-        let is_marked = |process: &Process| {
-            os::environment(process.pid()).iter().any(|entry| markers.contains(entry))
-                || os::cgroup_of(process.pid()).is_some_and(|path| path.contains(&format!("-{root}.")))
-        };
-        let mut tops = self.absorb(young.collect(), is_marked);
+        let (table, marked) = self.read_table();
+        let mut tops = self.absorb(table, |process| marked.contains(&process.identity));
         tops.retain(|top| !self.has_another_keeper(top));
         tops
+    }
+
+    /// The processes that are young enough to descend from the root, and which of them are marked.
+    ///
+    /// A process that is gone or shows no marker may be ending, and have left a successor. So the
+    /// table is listed again until it brings no more of those.
+    fn read_table(&self) -> (Vec<Process>, HashSet<Identity>) {
+        let (mut table, mut marked, mut seen) = (Vec::new(), HashSet::new(), HashSet::new());
+        for _ in 0..MAX_LISTINGS {
+            // With no table to read, those already confirmed can still be reached.
+            let pids =
+                os::all_pids().unwrap_or_else(|_| self.confirmed.iter().map(|known| known.pid()).collect());
+            let mut is_settled = true;
+            for pid in pids.into_iter().filter(|&pid| seen.insert(pid)) {
+                match Process::of(pid) {
+                    Ok(process) if !process.identity.started_since(self.root) => {}
+                    Ok(process) if !process.exited => {
+                        if self.confirmed.contains(&process.identity) || self.is_marked(&process) {
+                            marked.insert(process.identity);
+                        } else {
+                            is_settled = false;
+                        }
+                        table.push(process);
+                    }
+                    _ => is_settled = false,
+                }
+            }
+            if is_settled {
+                break;
+            }
+        }
+        (table, marked)
+    }
+
+    fn is_marked(&self, process: &Process) -> bool {
+        os::environment(process.pid()).iter().any(|entry| self.markers.contains(entry))
+            || os::cgroup_of(process.pid()).is_some_and(|path| path.contains(&format!("-{}.", self.root)))
     }
 
     fn absorb(&mut self, table: Vec<Process>, is_marked: impl Fn(&Process) -> bool) -> Vec<Process> {

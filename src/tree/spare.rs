@@ -50,6 +50,8 @@ impl SpareList {
         let command_line = LazyCell::new(|| os::arguments(process.pid()).join(" "));
         self.0.iter().find(|rule| {
             rule.names(&process.name)
+                // One that is ending has no arguments left, which would pass for having none forbidden.
+                && !command_line.is_empty()
                 && rule.accepts(&command_line)
                 && (!rule.daemon || is_daemon(process))
                 && rule

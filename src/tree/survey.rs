@@ -9,8 +9,8 @@ use rustix::process::{getpid, kill_process};
 use super::{SpareList, registry};
 use crate::os::{self, Children, Identity, Pid, Process, Role, Signal};
 
-/// How often one survey reads our children again because some had just died.
-const MAX_LISTINGS: usize = 8;
+/// How often one look lists processes again because some had just died.
+pub(super) const MAX_LISTINGS: usize = 8;
 
 thread_local! {
     static DISOWNED: RefCell<Vec<Identity>> = const { RefCell::new(Vec::new()) };
