@@ -23,7 +23,7 @@ const FAILURE_LINES: usize = 40;
 const EXAMPLES: &str = "Examples:
   tend run -- 'make && make test'          one argument is shell text
   tend run --background -- cargo build     prints the job's id
-  tend run --name web --ready-port 5173 --watch 'rror' -- npm run dev
+  tend run --name web --ready-port 5173 --watch '(?i)error' -- npm run dev
   tend run --tty --name py -- python3      then: tend send py '1 + 1'
 
 --keep, --ready-*, --watch, --stdin and --tty imply --background.
