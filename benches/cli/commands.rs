@@ -23,6 +23,26 @@ pub fn short_command() {
     compare("the same", ours, "`timeout 60 bash -c true`", floor, None);
 }
 
+pub fn waiting() {
+    let home = Home::new();
+    let spooler = Spooler(&home);
+    let gate = std::fs::File::create(home.path().join("gate")).unwrap();
+    let job = ["flock", "gate", "true"];
+    let [ours, theirs] = in_turns(51, |which| {
+        gate.lock().unwrap();
+        let [mut start, mut wait] = match which {
+            0 => [home.command(&["run", "--background", "--"]), home.command(&["wait"])],
+            _ => [spooler.command(&[]), spooler.command(&["-w"])],
+        };
+        time_command(start.args(job));
+        let mut waiter = wait.stdout(Stdio::null()).spawn().unwrap();
+        // Long enough for both to be waiting, and for the keeper to have closed the store.
+        std::thread::sleep(Duration::from_millis(100));
+        time(|| assert!(gate.unlock().and_then(|()| waiter.wait()).unwrap().success()))
+    });
+    compare("A job's release to the end of `tend wait`", ours, "`tsp -w`", theirs, None);
+}
+
 pub fn five_hundred_jobs() {
     const JOBS: usize = 500;
     let [ours, theirs, by_plugin] = in_turns(3, |which| {

@@ -12,8 +12,9 @@ mod session;
 mod support;
 
 fn main() {
-    let groups: [(&str, fn()); 11] = [
+    let groups: [(&str, fn()); 12] = [
         ("run", commands::short_command),
+        ("wait", commands::waiting),
         ("queue", commands::five_hundred_jobs),
         ("log", output::logging),
         ("shapes", output::shapes),

@@ -119,9 +119,9 @@ fn wait_for_slot(store: &Store, key: JobKey) -> Result<Job> {
         let Some(task) = job.task.as_ref().filter(|task| task.slot == Slot::Queued) else { return Ok(job) };
         // Looking at a holder whose keeper has died gives its slot away, which counts as a change.
         let tree = store.live_tree(task.root)?;
-        match &changes {
+        match &mut changes {
             None => changes = Some(Changes::watch()?),
-            Some(changes) => changes.wait(&tree, None),
+            Some(changes) => changes.wait(&tree, None)?,
         }
     }
 }

@@ -12,7 +12,7 @@ use super::caller::{self, Caller};
 use super::say;
 use crate::job::{Input, Job};
 use crate::keeper::control;
-use crate::os::{self, Doorbell, Interest};
+use crate::os::{self, FileWatch, Interest};
 use crate::output::{self, Cleaner, Excerpt, Limits, LogReader, Truncated};
 use crate::protocol::keeper::{FromKeeper, ToKeeper};
 use crate::render::{command, words};
@@ -158,15 +158,15 @@ impl Copy<'_> {
     }
 
     fn follow(&mut self, store: &Store, mut job: Job, log: &Path) -> Result<Job> {
-        let (written, changes, exit) =
-            (Doorbell::watch(log)?, Changes::watch()?, job.keeper.exit_notice().ok().flatten());
-        let fds = [written.as_fd(), changes.as_fd()].into_iter().chain(exit.as_ref().map(AsFd::as_fd));
-        let sources: Vec<_> = fds.map(|fd| (fd, Interest::Read)).collect();
+        let (written, mut changes, exit) =
+            (FileWatch::new(log)?, Changes::watch()?, job.keeper.exit_notice().ok().flatten());
         job = store.current(job.key)?;
         while job.is_running() {
             self.catch_up()?;
+            let fds = [written.as_fd(), changes.as_fd()].into_iter().chain(exit.as_ref().map(AsFd::as_fd));
+            let sources: Vec<_> = fds.map(|fd| (fd, Interest::Read)).collect();
             if os::poll(&sources, None)[1..].iter().any(|ready| ready.read) {
-                changes.clear();
+                changes.clear()?;
                 job = store.current(job.key)?;
             }
             written.clear();

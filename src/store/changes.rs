@@ -1,22 +1,15 @@
 //! Telling others that a record has changed, and waiting to be told.
 
-use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 
 use super::{Folder, Store};
 use crate::job::{Job, JobKey};
-use crate::os::{self, Doorbell, Identity, Interest, Liveness};
+use crate::os::{self, Bell, Identity, Interest, Liveness};
 use crate::protocol::SupervisorClient;
 use crate::protocol::host::Request;
-
-fn open_doorbell(folder: &Folder) -> std::io::Result<File> {
-    let mut options = File::options();
-    options.write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(folder.doorbell())
-}
 
 impl Store {
     /// For the supervisor of `owner`, which then calls `take_own_changes`.
@@ -41,7 +34,7 @@ impl Store {
             }
         }
         if let Some(folder) = self.folder.as_ref().filter(|_| rings) {
-            let _ = open_doorbell(folder).and_then(|file| file.write_all_at(b"\n", 0));
+            let _ = Bell::ring(&folder.bell());
         }
     }
 
@@ -58,46 +51,50 @@ impl Store {
             if let Some(done) = jobs.iter().position(&is_done) {
                 return Ok(Some(jobs.swap_remove(done)));
             }
-            match &changes {
+            match &mut changes {
                 _ if deadline.is_some_and(|deadline| Instant::now() >= deadline) => return Ok(None),
                 // Looks again before waiting, since a change may have come in between.
                 None => changes = Some(Changes::watch()?),
-                Some(changes) => changes.wait(&jobs, deadline),
+                Some(changes) => changes.wait(&jobs, deadline)?,
             }
         }
     }
 }
 
 /// Turns readable when any job's record changes.
-pub struct Changes(Doorbell);
+pub struct Changes(Bell);
+
+const CANNOT_WATCH: &str = "cannot watch the store for changes";
 
 impl Changes {
     pub fn watch() -> Result<Self> {
-        let folder = Folder::locate()?;
-        if !folder.doorbell().exists() {
-            open_doorbell(&Folder::prepare()?)?;
+        let path = Folder::locate()?.bell();
+        if !path.exists() {
+            Folder::prepare()?;
         }
-        Ok(Self(Doorbell::watch(&folder.doorbell()).context("cannot watch the store for changes")?))
+        Bell::listen(&path).map(Self).context(CANNOT_WATCH)
     }
 
-    pub fn clear(&self) {
-        self.0.clear();
+    /// After a failure it stays readable, and must be dropped.
+    pub fn clear(&mut self) -> Result<()> {
+        self.0.clear().context(CANNOT_WATCH)
     }
 
     /// Blocks until a record changes or the keeper of one of `jobs` dies, which changes none.
-    pub fn wait(&self, jobs: &[Job], deadline: Option<Instant>) {
+    pub fn wait(&mut self, jobs: &[Job], deadline: Option<Instant>) -> Result<()> {
         let mut exits: Vec<OwnedFd> = Vec::new();
         for job in jobs.iter().filter(|job| job.is_running()) {
             match job.keeper.exit_notice() {
                 Ok(Some(exit)) => exits.push(exit),
-                _ if job.keeper.liveness() == Liveness::Gone => return,
+                _ if job.keeper.liveness() == Liveness::Gone => return Ok(()),
                 // In another namespace, or out of descriptors: its last record still rings.
                 _ => {}
             }
         }
-        let fds = exits.iter().map(AsFd::as_fd).chain([self.as_fd()]);
+        let fds = exits.iter().map(AsFd::as_fd).chain([self.0.as_fd()]);
         os::poll(&fds.map(|fd| (fd, Interest::Read)).collect::<Vec<_>>(), deadline);
-        self.clear();
+        drop(exits);
+        self.clear()
     }
 }
 

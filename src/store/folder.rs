@@ -42,8 +42,8 @@ impl Folder {
         self.0.join("tend.db-wal")
     }
 
-    /// Written after each change to a job, for those who wait for one.
-    pub(super) fn doorbell(&self) -> PathBuf {
+    /// Rung after each change to a job, for those who wait for one.
+    pub(super) fn bell(&self) -> PathBuf {
         self.0.join("changes")
     }
 

@@ -233,7 +233,7 @@ impl Supervisor {
             Source::Owner => self.leave(EndedBy::OwnerDied),
             Source::Listener => self.accept_peers(),
             Source::Changes => {
-                self.changes.iter().for_each(Changes::clear);
+                self.changes.take_if(|changes| changes.clear().is_err());
                 self.sessions
                     .keys()
                     .cloned()

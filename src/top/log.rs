@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::job::{Job, JobKey};
-use crate::os::Doorbell;
+use crate::os::FileWatch;
 use crate::output::{self, Limits};
 
 /// How far back the pane scrolls. `tend tail --full` has the rest.
@@ -16,7 +16,7 @@ pub(super) struct LogPane {
     pub text: String,
     /// The job, and how many of its lines were asked for. `None` once that text is out of date.
     shown: Option<(JobKey, usize)>,
-    watch: Option<(JobKey, Doorbell)>,
+    watch: Option<(JobKey, FileWatch)>,
 }
 
 impl LogPane {
@@ -25,10 +25,10 @@ impl LogPane {
         let lines = lines.min(MAX_LINES);
         if self.watch.as_ref().is_none_or(|(key, _)| *key != job.key) {
             // Without a watch the pane is still read again at each sample.
-            self.watch = job.log_path.as_ref().and_then(|path| Some((job.key, Doorbell::watch(path).ok()?)));
+            self.watch = job.log_path.as_ref().and_then(|path| Some((job.key, FileWatch::new(path).ok()?)));
         }
         if self.shown.replace((job.key, lines)) != Some((job.key, lines)) {
-            self.watch.iter().for_each(|(_, doorbell)| doorbell.clear());
+            self.watch.iter().for_each(|(_, watch)| watch.clear());
             self.text = text_of(job, lines);
         }
     }
@@ -38,8 +38,8 @@ impl LogPane {
     }
 
     /// Turns readable when the log grows.
-    pub fn doorbell(&self) -> Option<BorrowedFd<'_>> {
-        self.watch.as_ref().map(|(_, doorbell)| doorbell.as_fd())
+    pub fn watch(&self) -> Option<BorrowedFd<'_>> {
+        self.watch.as_ref().map(|(_, watch)| watch.as_fd())
     }
 }
 

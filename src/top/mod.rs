@@ -119,7 +119,7 @@ impl Top {
             Some(self.signals.as_fd()),
             self.commands.first().map(|(_, output)| output.as_fd()),
             self.changes.as_ref().map(AsFd::as_fd).filter(|_| !is_resting),
-            self.log.doorbell().filter(|_| !is_resting),
+            self.log.watch().filter(|_| !is_resting),
         ];
         let present: Vec<_> = sources.iter().flatten().map(|&source| (source, Interest::Read)).collect();
         let mut ready = os::poll(&present, deadline).into_iter();
@@ -150,7 +150,7 @@ impl Top {
     }
 
     fn reload(&mut self) {
-        self.changes.iter().for_each(Changes::clear);
+        self.changes.take_if(|changes| changes.clear().is_err());
         match all_jobs() {
             Ok(jobs) => self.state.set_jobs(jobs),
             Err(error) => self.state.message = Some(format!("{error:#}")),

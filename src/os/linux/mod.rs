@@ -1,5 +1,6 @@
 //! Linux 5.3 or later: pidfds, subreapers, abstract sockets and `/proc`.
 
+mod bell;
 mod proc;
 
 use std::ffi::CString;
@@ -15,6 +16,7 @@ use rustix::fs::inotify;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{PidfdFlags, getpid, pidfd_open, pidfd_send_signal};
 
+pub use bell::Bell;
 pub(super) use libc::__errno_location as errno_location;
 pub use proc::{
     Children, all_pids, arguments, cgroup_of, environment, listening_ports, own_cgroup_folder,
@@ -153,10 +155,10 @@ pub(super) fn peer(stream: &UnixStream) -> io::Result<(u32, Option<Pid>)> {
 }
 
 /// Turns readable when a file is written to.
-pub struct Doorbell(OwnedFd);
+pub struct FileWatch(OwnedFd);
 
-impl Doorbell {
-    pub fn watch(path: &Path) -> io::Result<Self> {
+impl FileWatch {
+    pub fn new(path: &Path) -> io::Result<Self> {
         let watcher = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
         inotify::add_watch(&watcher, path, inotify::WatchFlags::MODIFY)?;
         Ok(Self(watcher))
@@ -168,7 +170,7 @@ impl Doorbell {
     }
 }
 
-impl AsFd for Doorbell {
+impl AsFd for FileWatch {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

@@ -1,5 +1,6 @@
 //! macOS: kqueue notices, socket files and libproc. It has no subreapers, pidfds or cgroups.
 
+mod bell;
 mod libproc;
 
 use std::ffi::{CStr, OsStr};
@@ -16,6 +17,7 @@ use rustix::event::kqueue::{Event, EventFilter, EventFlags, ProcessEvents, Vnode
 use rustix::io::FdFlags;
 use sha2::{Digest, Sha256};
 
+pub use bell::Bell;
 pub(super) use libc::__error as errno_location;
 pub use libproc::{Children, all_pids, arguments, environment, listening_ports};
 pub(super) use libproc::{cost, place, process};
@@ -178,13 +180,13 @@ pub(super) fn shares_namespaces(_pid: Pid) -> bool {
 }
 
 /// Turns readable when a file is written to.
-pub struct Doorbell {
+pub struct FileWatch {
     queue: OwnedFd,
     _file: File,
 }
 
-impl Doorbell {
-    pub fn watch(path: &Path) -> io::Result<Self> {
+impl FileWatch {
+    pub fn new(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let filter =
             EventFilter::Vnode { vnode: file.as_raw_fd(), flags: VnodeEvents::WRITE | VnodeEvents::EXTEND };
@@ -193,12 +195,12 @@ impl Doorbell {
 
     pub fn clear(&self) {
         let mut events = [mem::MaybeUninit::<Event>::uninit()];
-        // SAFETY: the watched file is still open. A failure leaves the bell ringing, to be cleared again.
+        // SAFETY: the watched file is still open. A failure leaves it readable, to be cleared again.
         let _ = unsafe { kevent(&self.queue, &[], &mut events, Some(Duration::ZERO)) };
     }
 }
 
-impl AsFd for Doorbell {
+impl AsFd for FileWatch {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.queue.as_fd()
     }

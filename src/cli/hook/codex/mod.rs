@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use super::link::Link;
 use crate::job::{Host, Scope};
-use crate::os::{self, Doorbell, Interest, Liveness, Process};
+use crate::os::{self, FileWatch, Interest, Liveness, Process};
 use crate::protocol::host::{CloseReason, Notes, Request};
 use crate::setup::codex::{home, thread_address};
 use thread::Thread;
@@ -47,7 +47,7 @@ pub fn follow() -> Result<ExitCode> {
 fn serve(mut link: Link, thread: &Thread, presence: &UnixListener, unloaded: &PipeReader) -> Result<()> {
     link.open(None)?;
     // Set while a notice waits for the end of a turn, in which the model may yet read the result itself.
-    let mut turn: Option<Doorbell> = None;
+    let mut turn: Option<FileWatch> = None;
     let mut is_due = true;
     loop {
         is_due |= link.was_woken()?;
@@ -72,9 +72,9 @@ fn serve(mut link: Link, thread: &Thread, presence: &UnixListener, unloaded: &Pi
 }
 
 /// Gives what to wait on if the thread is busy.
-fn wake_if_idle(link: &mut Link, thread: &Thread, turn: Option<Doorbell>) -> Result<Option<Doorbell>> {
+fn wake_if_idle(link: &mut Link, thread: &Thread, turn: Option<FileWatch>) -> Result<Option<FileWatch>> {
     if let Some(transcript) = thread.transcript() {
-        let turn = turn.map_or_else(|| Doorbell::watch(&transcript), Ok)?;
+        let turn = turn.map_or_else(|| FileWatch::new(&transcript), Ok)?;
         turn.clear();
         if thread::is_busy(&transcript)? {
             return Ok(Some(turn));
