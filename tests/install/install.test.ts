@@ -33,8 +33,10 @@ async function mainJob(box: Box, agent: Agent, host: number, meanwhile?: () => P
   assert.match((await first.request(1)).results[0].text, /bg001/);
   await agent.idle();
   await meanwhile?.();
-  const second = await agent.begin(bash(`pbb list; pi-guard --guard-help; setsid ${daemon.sleeper} >/dev/null 2>&1 &`));
-  await second.hears(/job=bg001.*Usage: pi-guard/s);
+  const second = await agent.begin(
+    bash(`tend list; pbb --help; pi-guard --guard-help; setsid ${daemon.sleeper} >/dev/null 2>&1 &`),
+  );
+  await second.hears(/bg001 running.*Usage: pbb.*Usage: pi-guard/s);
   await agent.idle();
   gate.open();
   await second.hears(/built 42/);
