@@ -34,6 +34,8 @@ export async function run([program, ...args]: string[], cwd = SOURCE, env = proc
 export async function checkOut(): Promise<void> {
   rmSync(SOURCE, { recursive: true, force: true });
   await run(["git", "clone", "--quiet", REPOSITORY, SOURCE], REPOSITORY);
+  // Cargo would take its build of an earlier commit from the same URL for this one's.
+  await run(["cargo", "clean", "--package", "tend", "--profile", PROFILE]);
 }
 
 export function cargoInstall(box: Box, ...source: string[]): Promise<string> {
