@@ -1,3 +1,3 @@
 import { load } from "./load.ts";
 
-export default await load("opencode/tui.tsx");
+export default await load("opencode/tui.ts");

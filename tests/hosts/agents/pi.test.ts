@@ -45,7 +45,7 @@ test("a subagent whose job outlasts the limit is an error", async (t) => {
   const pi = await RpcPi.start(box);
   const result = await pi.call(task(box.model.script(bash(witness.sleeper, { background: true }), "waiting")));
   assert.ok(result.isError);
-  assert.match(result.text, /cut short.*sleep 300/);
+  assert.match(result.text, /cut short.*bg001 \(\$ \/bin\/sh/);
   await witness.gone();
 });
 

@@ -142,7 +142,7 @@ test("after compaction the model is reminded of what runs, and after a crash it 
 
   await terminal.shows(/● ack[\s\S]* for \d+s/);
   process.kill(Number(box.read("pid")), "SIGKILL");
-  await terminal.shows("Pane is dead");
+  await terminal.ended();
   const script = box.model.script();
   await printClaude(box, script, { args: ["--continue"] });
   assert.equal(count((await script.request(0)).history, 'command="sh job" outcome="abort"'), 1);

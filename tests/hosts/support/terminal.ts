@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import type { Box, Launch } from "./box.ts";
 import { within } from "./feed.ts";
-import type { Program } from "./processes.ts";
+import { isAlive, type Program } from "./processes.ts";
 
 export class Terminal {
   readonly #box: Box;
@@ -18,8 +18,6 @@ export class Terminal {
 
   private constructor(box: Box, argv: string[], options: Launch & { columns?: number; rows?: number }) {
     const settings = ["set -g remain-on-exit on", "set -g status off", "set -s extended-keys on"];
-    // Control mode does not announce the line that tmux draws in a dead pane, but does announce this.
-    settings.push("set-hook -g pane-died 'rename-window ended'");
     const config = box.write(join(box.root, "tmux.conf"), `${settings.join("\n")}\n`);
     const size = ["-x", String(options.columns ?? 100), "-y", String(options.rows ?? 40)];
     this.#box = box;
@@ -37,6 +35,14 @@ export class Terminal {
   /** The process that the terminal started. */
   async pid(): Promise<number> {
     return Number(await this.tmux("display-message", "-p", "#{pane_pid}"));
+  }
+
+  /** Waits for that process to exit. tmux 3.3 can miss that, so it is not asked. */
+  async ended(): Promise<void> {
+    const wait = "import os, select, sys; select.select([os.pidfd_open(int(sys.argv[1]))], [], [])";
+    const pid = await this.pid();
+    await this.#box.run(["python3", "-c", wait, String(pid)]);
+    if (isAlive(pid)) throw new Error(`cannot wait for process ${pid}`);
   }
 
   screen({ colors = false } = {}): Promise<string> {
