@@ -134,8 +134,10 @@ pub fn await_exit(process: Identity) {
 
 /// Kills them all before any can react to another's death.
 pub fn kill_at_once(processes: &[Identity]) {
-    for signal in [Signal::STOP, Signal::KILL] {
-        processes.iter().for_each(|process| assert!(process.signal(signal).unwrap()));
+    processes.iter().for_each(|process| assert!(process.signal(Signal::STOP).unwrap()));
+    for process in processes {
+        // The cleanup after the first may have ended the next already.
+        process.signal(Signal::KILL).unwrap();
     }
     processes.iter().copied().for_each(await_exit);
 }
