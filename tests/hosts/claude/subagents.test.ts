@@ -98,12 +98,12 @@ test("/task and the status line show tasks and jobs, and /task kill stops a suba
   await terminal.submit(box.model.script(bash("tend run --background -- sleep 300"), agent(child), "resting").prompt);
   await work.started();
   const screen = await terminal.shows(/resting[\s\S]*bg001 \$ sleep 300 · tsk_\w+ general-purpose: child work/);
-  const requests = box.model.requests.items.length;
+  const { turns } = box.model;
   await terminal.submit("/task");
   await terminal.shows(/❯ \/task[\s\S]*bg001 +running/);
   await terminal.submit("/task list --status sleeping");
   await terminal.shows("killed_on_disconnect");
-  assert.equal(box.model.requests.items.length, requests);
+  assert.equal(box.model.turns, turns);
   await terminal.submit(`/task kill ${/tsk_\w+/.exec(screen)?.[0]}`);
   await work.gone();
   await terminal.shows("Stopped tsk_");

@@ -54,13 +54,13 @@ test("policy routes task, edits apply at once, and /task names the rule without 
   const session = await server.session();
   box.write(POLICY, '{\n  // By name.\n  "default_mode_by_agent_name": { "general": "bg", },\n}');
   const id = idIn((await session.call(task(held(box), { background: false }))).text);
-  const requests = box.model.requests.items.filter((request) => request.script).length;
+  const { turns } = box.model;
   assert.match(await session.slash(`show ${id}`), /background.*rule.*general/s);
   assert.match(await session.slash("list --status=running --agent=GEN --since=1h --no-color"), new RegExp(id));
   assert.match(await session.slash("list --status=asleep"), /killed_on_disconnect/);
   assert.equal(JSON.parse((await session.slash(`logs ${id}`)).split("\n")[0]).type, "spawn");
   await session.slash("policy fg");
-  assert.ok(box.model.requests.items.filter((request) => request.script).length <= requests + 1);
+  assert.ok(box.model.turns <= turns + 1, "only the child's first turn may come");
   const next = await session.play(task(script("in front")));
   assert.match((await next.request(1)).news, /in front/);
   assert.doesNotMatch((await next.request(1)).history, /killed_on_disconnect/);

@@ -71,6 +71,11 @@ export class Model {
     return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
   }
 
+  /** How many turns were asked for. Titles and summaries do not count: a host asks for those when it likes. */
+  get turns(): number {
+    return this.requests.items.filter(({ body }) => body.tools?.length).length;
+  }
+
   script(...steps: Step[]): Script {
     const script = new Script(this.#scripts.length, steps);
     this.#scripts.push(script);
