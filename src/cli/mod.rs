@@ -125,6 +125,7 @@ enum Verb {
 
 /// Picks what to be by the program's name, then by its arguments.
 pub fn main(args: Vec<OsString>) -> ExitCode {
+    crate::os::confine_user_lookup();
     let name = args.first().and_then(|program| Path::new(program).file_name()).and_then(|name| name.to_str());
     let outcome = match (name, args.get(1).and_then(|verb| verb.to_str())) {
         _ if args.first().is_some_and(|it| wrapper::opencode::is_called_as(it)) => {

@@ -14,7 +14,7 @@ use tend::protocol::{Connection, keeper_address, supervisor_address};
 
 use crate::fake_host::FakeHost;
 use crate::puppet::{Stage, untested};
-use crate::support::{Home, Plugin, Ran};
+use crate::support::{Home, Plugin, Ran, TEND};
 
 /// Runs whatever arguments are added to it after `setup`, which may mount things that only it sees.
 fn with_mounts(home: &Home, setup: &str) -> Option<Command> {
@@ -110,6 +110,19 @@ fn a_missing_home() {
     let mut stage = Stage::new(&home);
     let host = FakeHost::start(&home, launcher, &mut stage, "one");
     assert_ne!(assert_shell_works(host, &mut stage), 0);
+}
+
+#[test]
+fn a_user_with_neither_a_home_nor_a_name() {
+    let home = Home::new();
+    let mut stranger = home.program("unshare");
+    stranger.args(["--user", "--map-user=54321"]).env_remove("HOME");
+    if !home.program("unshare").args(["--user", "true"]).output().unwrap().status.success() {
+        untested("a user without a name", "a user namespace");
+        return;
+    }
+    let ran = Ran::from(stranger.args([TEND, "run", "--", "echo hello"]).output().unwrap());
+    assert_eq!(ran.ok(), "hello\n");
 }
 
 #[test]
@@ -214,6 +227,7 @@ fn too_few_processes() {
 }
 
 #[test]
+#[cfg_attr(static_glibc, ignore = "a static binary cannot be given a clock; run it without --release")]
 fn a_clock_that_jumps_ends_no_job_and_bends_no_duration() {
     let home = Home::new();
     home.write("clock.c", include_str!("fixtures/clock.c"));

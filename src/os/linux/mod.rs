@@ -108,6 +108,18 @@ pub fn release_memory() {
     }
 }
 
+/// Without `HOME`, the user is looked up. A static glibc crashes in the modules that it would load for that.
+pub fn confine_user_lookup() {
+    #[cfg(all(target_env = "gnu", any(static_glibc, target_feature = "crt-static")))]
+    if std::env::var_os("HOME").is_none_or(|home| home.is_empty()) {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, sources: *const libc::c_char) -> i32;
+        }
+        // SAFETY: declared in `nss.h`, and both strings are terminated and static.
+        unsafe { __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) };
+    }
+}
+
 /// Fails before Linux 5.9.
 pub(super) fn close_all_except(keep: &[RawFd]) -> io::Result<()> {
     let mut kept: Vec<u32> = keep.iter().filter(|&&fd| fd > 2).map(|&fd| fd as u32).collect();

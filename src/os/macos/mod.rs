@@ -114,6 +114,8 @@ pub fn widen_pipe(_pipe: impl AsFd) {}
 /// The system allocator hands pages back by itself.
 pub fn release_memory() {}
 
+pub fn confine_user_lookup() {}
+
 pub fn waits_for_terminal_input(_root: Pid) -> Option<bool> {
     None
 }
