@@ -1,5 +1,7 @@
 //! What the guard costs at launch, at the end, and in between.
 
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::Duration;
@@ -35,7 +37,7 @@ pub fn sweep() {
         "-c",
         "exec 3>alive; for i in $(seq 200); do sleep 300 & done; sleep 0.5; echo $$ >&3; wait",
     ];
-    let [ours, floor] = in_turns(15, |which| {
+    let [ours, blind, floor] = in_turns(25, |which| {
         let mut command =
             if which == 0 { home.command(&["guard", "--", "env"]) } else { home.program("env") };
         let mut launcher = command.args(host).process_group(0).stderr(Stdio::null()).spawn().unwrap();
@@ -43,6 +45,9 @@ pub fn sweep() {
         let kill =
             if which == 0 { rustix::process::kill_process } else { rustix::process::kill_process_group };
         let taken = time(|| {
+            if which == 2 {
+                assert_eq!(read_tree(&pid.to_string()), 201);
+            }
             kill(pid, Signal::KILL).unwrap();
             alive.wait_until_closed();
         });
@@ -51,7 +56,19 @@ pub fn sweep() {
         alive = home.fifo("alive");
         taken
     });
-    compare("Host killed, to its 200 processes gone", ours, "one SIGKILL to their group", floor, Some(1.5));
+    compare("Host killed, to its 200 processes gone", ours, "one SIGKILL to their group", blind, Some(1.5));
+    compare("the same", ours, "that, after reading their names and children", floor, None);
+}
+
+/// The least that it takes to spare some processes and to find those that have detached.
+fn read_tree(pid: &str) -> usize {
+    let read = |file: String| {
+        let mut bytes = [0; 4096];
+        let length = File::open(format!("/proc/{pid}/{file}")).unwrap().read(&mut bytes).unwrap();
+        String::from_utf8_lossy(&bytes[..length]).into_owned()
+    };
+    read("comm".into());
+    1 + read(format!("task/{pid}/children")).split_whitespace().map(read_tree).sum::<usize>()
 }
 
 pub fn idle() {

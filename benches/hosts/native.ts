@@ -19,6 +19,7 @@ async function measure(box: Box, name: string, headless: Headless, call: Call, l
     const { code, stderr } = await headless(box, script, launch);
     const requests = script.requests.items;
     if (code !== 0 || requests.length <= calls) throw new Error(stderr);
+    if (requests.some(({ results }) => results.some(({ isError }) => isError))) throw new Error("a command failed");
     const steps = requests.slice(1).map((request, index) => request.at - requests[index].at);
     return { start: requests[0].at - begun, step: median(steps) };
   };
@@ -43,9 +44,10 @@ export function claude(box: Box): Promise<void> {
   box.write("~/empty/.claude-plugin/plugin.json", { name: "empty" });
   box.write("~/empty/hooks/hooks.json", { modules: ["./mod.ts"] });
   box.write("~/empty/hooks/mod.ts", 'export function register(on) { on("turn.start", ($, e, next) => next(e)); }');
-  const env = { CLAUDE_CODE_SHELL_PREFIX: "/bin/bash -c" };
+  // Claude Code takes all before the last " -" for the program.
+  const env = { CLAUDE_CODE_SHELL_PREFIX: "/usr/bin/timeout -k1 60 /bin/bash '-c'" };
   const floor = { program: ["claude", "--plugin-dir", box.path("~/empty")], env };
-  const floorName = "an empty mod, and `bash -c` as the prefix";
+  const floorName = "an empty mod, and `timeout` as the prefix";
   return measure(box, "Claude Code", printClaude, bash("true"), { program: "claude", floor, floorName });
 }
 
