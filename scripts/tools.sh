@@ -40,7 +40,8 @@ need_hosts() {
 
 need_system_packages() { # [PROGRAM:PACKAGE]...
   local pair missing=()
-  for pair in tmux:tmux zsh:zsh python3:python3 git:git curl:curl pgrep:procps bwrap:bubblewrap socat:socat "$@"; do
+  for pair in tmux:tmux zsh:zsh python3:python3 git:git curl:curl pgrep:procps bwrap:bubblewrap socat:socat \
+    screen:screen ssh-agent:openssh-client "$@"; do
     # The tests clear PATH, so a copy in the user's own folders does not count.
     PATH=/usr/local/bin:/usr/bin:/bin has "${pair%:*}" || missing+=("${pair#*:}")
   done

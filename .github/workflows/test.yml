@@ -29,7 +29,7 @@ jobs:
         with:
           node-version: 22
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - run: sudo apt-get update && sudo apt-get install --yes tmux zsh bubblewrap socat
+      - run: sudo apt-get update && sudo apt-get install --yes tmux zsh bubblewrap socat screen
       - name: Let the hosts' sandboxes make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ${{ matrix.script }}

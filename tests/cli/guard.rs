@@ -241,6 +241,27 @@ fn the_users_tmux_is_spared_and_reported_and_a_private_one_is_ended() {
 }
 
 #[test]
+fn an_ssh_agent_and_the_users_screen_are_spared_and_a_private_screen_is_ended() {
+    let home = Home::new();
+    let mut stage = Stage::new(&home);
+    let (users, own, host) = (stage.shell("users"), stage.shell("own"), stage.shell("host"));
+    let text = format!(
+        "mkdir -m 700 screens own; screen -dm {users}; SCREENDIR=$PWD/own screen -dm {own}
+        eval $(ssh-agent -s -a agent); echo $SSH_AGENT_PID >pid; exec {host}"
+    );
+    let mut command = home.command(&["guard", "--", "sh", "-c", &text]);
+    let guard = command.env("SCREENDIR", home.path().join("screens")).spawn().unwrap();
+    let [mut users, mut own, mut host] = ["users", "own", "host"].map(|name| stage.meet(name));
+    let pid = fs::read_to_string(home.path().join("pid")).unwrap();
+    let agent = Identity::of(os::Pid::from_raw(pid.trim().parse().unwrap()).unwrap()).unwrap();
+    host.tell("os._exit(0)");
+    assert!(guard.wait_with_output().unwrap().status.success());
+    assert!(agent.signal(Signal::KILL).unwrap(), "the agent was ended");
+    own.assert_ended();
+    users.assert_alive();
+}
+
+#[test]
 fn the_spare_list_can_be_replaced_or_emptied() {
     let own = json!([{"name": "mine", "programs": ["python3"], "with": ["precious*"]}]);
     for (list, spares) in [(own, true), (json!([]), false)] {

@@ -73,6 +73,25 @@ for (const way of WAYS) {
   });
 }
 
+test("where an administrator blocks mods, the hooks wake the agent and nothing outlives it", async (t) => {
+  const { box, gate } = await prepare(t);
+  const detached = box.witness();
+  box.write("leak", `echo $CLAUDE_PID >pid; echo $TEND_CLAUDE_MOD >mod; setsid ${detached.sleeper} >/dev/null 2>&1 &`);
+  const block = { pluginConfigs: { "cc-plugin-sec-default@builtin": { options: { allowManagedModsOnly: true } } } };
+  const managed = ["--ro-bind", box.write("~/managed.json", block), "/etc/claude-code/managed-settings.json"];
+  const ownEtc = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/etc", "--ro-bind", "/etc/passwd", "/etc/passwd"];
+  await install(box, "mod");
+  const terminal = await terminalClaude(box, { program: [...ownEtc, ...managed, "claude"] });
+  const script = box.model.script(START, bash("sh leak"), "resting");
+  await rest(terminal, script);
+  assert.equal(box.read("mod"), "\n");
+  gate.open();
+  await script.hears(/RESULT/);
+  assert.ok(await detached.alive());
+  process.kill(Number(box.read("pid")), "SIGKILL");
+  await detached.gone();
+});
+
 test("a busy agent hears at its next step", async (t) => {
   const { box, gate } = await prepare(t);
   const terminal = await terminalClaude(box);

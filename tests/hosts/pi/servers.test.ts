@@ -26,3 +26,26 @@ test("an agent starts Vite, is woken by its error, restarts it and leaves the po
   await pi.quit();
   await bindPort(vite.port);
 });
+
+test("an agent drives a REPL, and is woken by a question and by a memory limit", async (t) => {
+  const box = await Box.open(t);
+  const [question, greed] = [box.gate(), box.gate()];
+  box.write("ask", `${question.wait}; read -p 'Your name? ' name; echo "hello $name"`);
+  box.write("greedy", `${greed.wait}; python3 -c 'x = b"x" * (256 << 20); input()'`);
+  const pi = await RpcPi.start(box);
+
+  await pi.call(bash("tend run --tty --name py --ready-line '>>>' -- python3"));
+  assert.match((await pi.call(bash("tend send py 'print(6 * 7)'"))).text, /42\n>>>/);
+
+  const asking = await pi.play(bash("tend run --tty --name ask -- bash ask"), "waiting");
+  question.open();
+  await asking.hears(/Your name\?/);
+  await pi.idle();
+  assert.match((await pi.call(bash("tend send ask tend"))).text, /hello tend/);
+
+  const limited = await pi.play(bash("tend run --stdin --memory-limit 64MB -- bash greedy"), "waiting");
+  greed.open();
+  await limited.hears(/over its limit/);
+  await pi.idle();
+  assert.match((await pi.call(bash("tend send py 'print(7 * 8)'"))).text, /56\n>>>/);
+});
