@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::pipes::Pipes;
 use crate::job::{Input, Launch, Program};
-use crate::os::{Identity, Pid};
+use crate::os::{self, Identity, Pid};
 use crate::protocol::Stream;
 use crate::protocol::keeper::{Live, Spec};
 use crate::tree::Marker;
@@ -21,7 +21,6 @@ pub const TERMINAL_COLUMNS: u16 = 120;
 /// The text travels in the environment and is then dropped from it. In an argument it would be
 /// found by its own `pgrep -f`, and killed by its own `pkill -f`.
 const HIDDEN_SCRIPT: &str = r#"__tend=$TEND_SCRIPT; unset TEND_SCRIPT; eval "$__tend""#;
-const POSIX_SHELLS: [&str; 6] = ["bash", "sh", "zsh", "dash", "ksh", "ash"];
 
 /// An editor must fail: one that succeeds would let a rebase go ahead unedited.
 const NEVER_BLOCK: [(&str, &str); 8] = [
@@ -53,9 +52,7 @@ fn build(launch: &Launch, hide_text: bool) -> Command {
             script.push(&text.0);
             let mut command = Command::new(&shell.0);
             command.args(login.then_some("-l")).arg("-c");
-            let is_posix =
-                shell.path().file_name().is_some_and(|name| POSIX_SHELLS.iter().any(|known| name == *known));
-            if hide_text && is_posix {
+            if hide_text && os::is_posix_shell(shell.path()) {
                 command.arg(HIDDEN_SCRIPT).env("TEND_SCRIPT", script);
             } else {
                 command.arg(script);

@@ -159,7 +159,6 @@ impl Tool for Shell {
             Start::MoveAfter(Some(threshold.as_millis() as u64))
         };
         let mut spec = Spec::new(launch.clone(), call.caller.scope.clone(), start, Live::Nothing);
-        spec.extra_env = call.caller.scope.variables().map(|(name, value)| (name.to_owned(), value)).into();
         spec.log_above_bytes = Some(TEXT_BYTES as u64 / 2);
         spec.report = if call.caller.takes_tasks { Report::Never } else { Report::Wake };
         let answer = run(call, spec, &config)?;

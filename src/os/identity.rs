@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::str::FromStr;
 use std::{fmt, io};
 
-use rustix::process::{getpid, getppid};
+use rustix::process::getpid;
 use serde::{Deserialize, Serialize};
 
 use super::{Pid, Process, Signal, system};
@@ -99,16 +99,6 @@ impl Identity {
 
 pub(super) fn is_missing(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH)
-}
-
-/// The owner of work started outside any host: the leader of our terminal session, else our parent.
-pub fn default_owner() -> io::Result<Identity> {
-    let us = Process::of(getpid())?;
-    let leader = us.session.filter(|&leader| us.has_terminal && leader != getpid());
-    match leader.and_then(|leader| Process::of(leader).ok()) {
-        Some(leader) if !leader.exited => Ok(leader.identity),
-        _ => Identity::of(getppid().ok_or_else(|| io::Error::other("this process has no visible parent"))?),
-    }
 }
 
 impl fmt::Display for Identity {

@@ -3,6 +3,7 @@
 //! `linux` and `macos` offer the same functions; the other files are plain Unix.
 
 mod identity;
+mod owner;
 mod poll;
 mod process;
 mod signals;
@@ -18,7 +19,8 @@ mod macos;
 #[cfg(target_os = "macos")]
 use macos as system;
 
-pub use identity::{Identity, Liveness, default_owner};
+pub use identity::{Identity, Liveness};
+pub use owner::{default_owner, is_posix_shell};
 pub use poll::{Interest, Ready, poll, poll_labelled};
 pub use process::{
     Reaped, Role, await_child, close_inherited, die_by, end_child, exit_now, fork, fork_into_cgroup, reap,

@@ -42,11 +42,12 @@ impl Spec {
     pub fn new(launch: Launch, scope: Scope, start: Start, live: Live) -> Self {
         Self {
             report: if scope.has_model() { Report::Wake } else { Report::Never },
+            // A `tend` that the command runs must find the same owner.
+            extra_env: scope.variables().map(|(name, value)| (name.to_owned(), value)).into(),
             launch,
             scope,
             call_id: None,
             env: None,
-            extra_env: Variables::new(),
             start,
             live,
             raw: false,

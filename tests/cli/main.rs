@@ -10,6 +10,7 @@ mod guard_pi;
 mod inbox;
 mod leaks;
 mod logs;
+mod owner;
 mod puppet;
 mod running;
 mod services;

@@ -28,9 +28,8 @@ pub fn run_kept(mut launch: Launch, scope: Scope, variables: Vec<(&str, String)>
     } else {
         (Start::ListAfter(None), Live::Untouched)
     };
-    let variables = variables.into_iter().chain(scope.variables());
-    let extra_env = variables.map(|(name, value)| (name.to_owned(), value)).collect();
-    let spec = Spec { report: Report::Never, extra_env, ..Spec::new(launch, scope, start, live) };
+    let mut spec = Spec { report: Report::Never, ..Spec::new(launch, scope, start, live) };
+    spec.extra_env.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
     foreground::run(spec, config).map(exit_code)
 }
 
