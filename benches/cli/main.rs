@@ -7,7 +7,6 @@ mod history;
 mod measure;
 mod output;
 mod peers;
-mod session;
 #[path = "../../tests/cli/support.rs"]
 mod support;
 

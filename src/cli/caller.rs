@@ -54,9 +54,10 @@ impl Caller {
         Ok((store, job))
     }
 
-    /// In a read-only home the notice stays, and the model hears twice.
+    /// In a read-only home the notice stays, and the result comes twice.
     pub fn has_read(&self, store: &Store, job: &Job) {
-        if self.is_model {
+        // What a person reads in a model's session is still news to the model.
+        if self.is_model == self.scope.has_model() {
             let _ = store.mark_read(job, &self.scope);
         }
     }

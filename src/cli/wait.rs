@@ -22,7 +22,7 @@ Exit status: the job's, or that of the first one named that failed; 124 if --tim
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Ids or names [default: all that run here, except services and leftovers]
+    /// Ids or names [default: all that run here or have an unread result, except services and leftovers]
     jobs: Vec<String>,
     /// Return when the first one ends
     #[arg(long)]
@@ -38,12 +38,7 @@ pub fn run(args: &Args, caller: &Caller) -> Result<ExitCode> {
     let store = caller::open_store()?;
     let mut jobs = args.jobs.iter().map(|job| store.find(job, &caller.scope)).collect::<Result<Vec<_>>>()?;
     if args.jobs.is_empty() {
-        // This command may have become a job itself.
-        let own_keeper = std::env::var(crate::tree::Marker::JOB).ok().and_then(|keeper| keeper.parse().ok());
-        jobs = store.running(caller.selection())?;
-        jobs.retain(|job| {
-            !job.leftover && !job.kept && !job.launch.is_service() && Some(job.keeper) != own_keeper
-        });
+        jobs = outstanding(&store, caller)?;
     }
     let deadline = args.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let keys: Vec<JobKey> = jobs.iter().map(|job| job.key).collect();
@@ -54,7 +49,7 @@ pub fn run(args: &Args, caller: &Caller) -> Result<ExitCode> {
         has_timed_out |= job.is_none();
         ended.extend(job);
     }
-    show(&ended, args.json, caller, &store)?;
+    show(&ended, args, caller, &store)?;
     if has_timed_out {
         let left = jobs
             .iter()
@@ -67,7 +62,22 @@ pub fn run(args: &Args, caller: &Caller) -> Result<ExitCode> {
     Ok(exit_code(statuses.find(|&status| status != 0).unwrap_or(0)))
 }
 
-fn show(ended: &[Job], json: bool, caller: &Caller, store: &Store) -> Result<()> {
+/// A job that failed a moment before the wait began must count as one that fails during it.
+fn outstanding(store: &Store, caller: &Caller) -> Result<Vec<Job>> {
+    // This command may have become a job itself.
+    let own_keeper = std::env::var(crate::tree::Marker::JOB).ok().and_then(|keeper| keeper.parse().ok());
+    let mut jobs = store.running(caller.selection())?;
+    jobs.retain(|job| job.result().is_none());
+    jobs.extend(store.unread(&caller.scope)?);
+    jobs.sort_by_key(|job| job.key);
+    jobs.dedup_by_key(|job| job.key);
+    jobs.retain(|job| {
+        !job.leftover && !job.kept && !job.launch.is_service() && Some(job.keeper) != own_keeper
+    });
+    Ok(jobs)
+}
+
+fn show(ended: &[Job], args: &Args, caller: &Caller, store: &Store) -> Result<()> {
     // A model gets here all that the notice would have told it, within one reply.
     let share = |whole: usize| whole * 9 / 10 / ended.len().max(1);
     let limits = match caller.is_model {
@@ -83,7 +93,10 @@ fn show(ended: &[Job], json: bool, caller: &Caller, store: &Store) -> Result<()>
         };
         Some(format!("{} {} {}\n{body}\n", job.id, words::state(job), words::label(job, 100)))
     };
-    if json {
+    if args.json && args.jobs.is_empty() && !args.any {
+        // Whoever names no job cannot know how many there will be.
+        caller::print_json(&caller::views(ended))?;
+    } else if args.json {
         caller::print_jobs(ended)?;
     } else {
         caller::print(&ended.iter().filter_map(describe).collect::<Vec<_>>().join("\n"))?;

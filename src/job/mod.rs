@@ -62,10 +62,17 @@ pub enum Report {
     /// A caller is waiting for the result, or the host reports it itself.
     #[default]
     Never,
-    /// At the model's next turn.
+    /// At the model's next turn, or a shell's next `tend wait`.
     Quietly,
     /// At once, starting a turn if need be.
     Wake,
+}
+
+impl Report {
+    /// For work in the background.
+    pub fn usual(scope: &Scope) -> Self {
+        if scope.has_model() { Self::Wake } else { Self::Quietly }
+    }
 }
 
 /// The record of one command or task. Fields are only ever added, each with a default: a kept

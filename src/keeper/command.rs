@@ -60,7 +60,12 @@ fn build(launch: &Launch, hide_text: bool) -> Command {
             command
         }
     };
-    command.current_dir(launch.cwd.path());
+    let cwd = launch.cwd.path();
+    command.current_dir(cwd);
+    // A shell corrects this by itself. Other programs trust it.
+    if matches!(launch.program, Program::Argv(_)) && std::env::current_dir().is_ok_and(|ours| ours != cwd) {
+        command.envs(cwd.canonicalize().map(|folder| ("PWD", folder)));
+    }
     command
 }
 

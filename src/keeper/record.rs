@@ -186,7 +186,8 @@ impl Keeper {
     /// False if the notice could not be queued.
     pub fn notify(&mut self, kind: NoticeKind, text: &str) -> bool {
         let job = self.job.clone();
-        let is_heard = job.report != Report::Never && self.record.listing == Listing::Stored;
+        let is_heard =
+            job.report != Report::Never && job.scope.has_model() && self.record.listing == Listing::Stored;
         is_heard && self.record.store().and_then(|store| store.notify(&job, kind, text)).unwrap_or(false)
     }
 

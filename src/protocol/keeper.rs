@@ -41,7 +41,7 @@ pub struct Spec {
 impl Spec {
     pub fn new(launch: Launch, scope: Scope, start: Start, live: Live) -> Self {
         Self {
-            report: if scope.has_model() { Report::Wake } else { Report::Never },
+            report: Report::usual(&scope),
             // A `tend` that the command runs must find the same owner.
             extra_env: scope.variables().map(|(name, value)| (name.to_owned(), value)).into(),
             launch,

@@ -1,5 +1,5 @@
-//! What the model has yet to hear. A notice stays until the host confirms it or the model reads
-//! the result by itself.
+//! What a model, or a shell's `tend wait`, has yet to hear. A notice stays until the host confirms it
+//! or the result is read.
 
 use anyhow::Result;
 use rusqlite::params;
@@ -51,8 +51,7 @@ impl Store {
             } else {
                 "'prompt', 'server', 'watch'"
             };
-            self.db
-                .execute(&format!("DELETE FROM notices WHERE job = ?1 AND kind IN ({stale})"), [job.key.0])?;
+            self.drop_notices(job, &format!("kind IN ({stale})"))?;
         }
         if job.report == Report::Never || ending.by == EndedBy::Restart {
             return Ok(());
@@ -60,6 +59,12 @@ impl Store {
         let is_heard = !matches!(ending.by, EndedBy::SessionEnd | EndedBy::OwnerDied);
         let wake = job.report == Report::Wake && kind == NoticeKind::Result && is_heard;
         self.insert_notice(&job.scope, Some(job.key), kind, wake, "")
+    }
+
+    pub(super) fn drop_notices(&self, job: &Job, condition: &str) -> Result<()> {
+        let sql = format!("DELETE FROM notices WHERE session = ?1 AND job = ?2 AND {condition}");
+        self.db.prepare_cached(&sql)?.execute(params![job.scope.session, job.key.0])?;
+        Ok(())
     }
 
     fn insert_notice(
@@ -87,9 +92,11 @@ impl Store {
     /// Wakes the model with news of a running job. False if it has enough of this kind unread.
     pub fn notify(&self, job: &Job, kind: NoticeKind, text: &str) -> Result<bool> {
         self.write(|changed| {
-            let sql = "SELECT count(*) FROM notices WHERE job = ?1 AND kind = ?2";
+            let sql = "SELECT count(*) FROM notices WHERE session = ?1 AND job = ?2 AND kind = ?3";
             let unread: u32 =
-                self.db.query_row(sql, params![job.key.0, <&str>::from(kind)], |row| row.get(0))?;
+                self.db.query_row(sql, params![job.scope.session, job.key.0, <&str>::from(kind)], |row| {
+                    row.get(0)
+                })?;
             let has_room = unread < if kind == NoticeKind::Watch { WATCH_NOTICES } else { 1 };
             if has_room {
                 self.insert_notice(&job.scope, Some(job.key), kind, true, text)?;
@@ -151,16 +158,21 @@ impl Store {
         Ok(())
     }
 
-    /// The model in `reader` has been shown this job as it is, so it need not be told.
+    /// The jobs whose results wait for this session, oldest first.
+    pub fn unread(&self, scope: &Scope) -> Result<Vec<Job>> {
+        let keys = "SELECT job FROM notices WHERE session = ?1 AND owner = ?2 AND kind = 'result'";
+        self.select(&format!("key IN ({keys}) ORDER BY key"), [&scope.session, &scope.owner.to_string()])
+    }
+
+    /// The model or shell in `reader` has been shown this job as it is, so it need not be told.
     pub fn mark_read(&self, job: &Job, reader: &Scope) -> Result<()> {
-        if reader.has_model() && reader.session == job.scope.session {
+        if reader.session == job.scope.session {
             let kinds = match (job.result(), job.is_running()) {
                 (None, _) => "'prompt'",
                 (Some(_), true) => "'result'",
                 (Some(_), false) => "'result', 'leftover_ended'",
             };
-            self.db
-                .execute(&format!("DELETE FROM notices WHERE job = ?1 AND kind IN ({kinds})"), [job.key.0])?;
+            self.drop_notices(job, &format!("kind IN ({kinds})"))?;
         }
         Ok(())
     }

@@ -134,7 +134,7 @@ impl Store {
     pub fn record_late(&self, job: &Job) -> Result<()> {
         self.write(|changed| {
             // Someone may have taken it for lost meanwhile.
-            self.db.execute("DELETE FROM notices WHERE job = ?1", [job.key.0])?;
+            self.drop_notices(job, "true")?;
             self.save(job, changed)
         })
     }

@@ -17,9 +17,9 @@ use crate::os::{Identity, Liveness};
 const INTERVAL: Duration = Duration::from_hours(1);
 
 /// A notice that only says that a job went with its session would otherwise pin every such job
-/// of every conversation that is never resumed.
+/// of every conversation that is never resumed. A shell need never ask for its results.
 const REMOVABLE: &str = "NOT running AND (key NOT IN (SELECT job FROM notices WHERE job IS NOT NULL)
-    OR record ->> '$.ending.by' IN ('session_end', 'owner_died'))";
+    OR record ->> '$.ending.by' IN ('session_end', 'owner_died') OR record ->> '$.scope.host' = 'shell')";
 
 impl Folder {
     /// Whether to prune after writing a log of this size. Claims the turn if so.

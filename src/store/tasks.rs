@@ -84,7 +84,7 @@ impl Store {
             let is_running = job.is_running();
             if let Some(task) = job.task.as_mut().filter(|task| is_running && !task.background) {
                 (task.background, task.moved_at) = (true, Some(Timestamp::now()));
-                job.report = if job.scope.has_model() { Report::Wake } else { Report::Never };
+                job.report = Report::usual(&job.scope);
             }
         })
     }

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use serde_json::json;
 use tend::os::{Identity, Pid, Signal};
 
-use crate::support::{Home, Ran, free_port};
+use crate::support::{Home, Plugin, Ran, free_port};
 
 #[test]
 fn a_short_command_passes_everything_through_and_touches_no_disk() {
@@ -339,4 +339,38 @@ fn wait_gives_the_first_failure_or_the_first_to_end() {
     assert_eq!(home.tend(&["wait", "--any", &slow, &fine, "--json"]).json()["id"], fine);
     assert_eq!(home.tend(&["wait", &slow, "--timeout", "10ms"]).code, 124);
     assert_eq!(home.status(&slow)["running"], true);
+}
+
+#[test]
+fn a_bare_wait_reports_each_result_once_however_early_it_came() {
+    let home = Home::new();
+    let plugin = Plugin::start(&home);
+    let in_host = |args: &[&str]| Ran::from(plugin.command(&home, args).output().unwrap());
+    let in_shell = |args: &[&str]| home.tend(args);
+    for tend in [&in_shell as &dyn Fn(&[&str]) -> Ran, &in_host] {
+        let start = |script: &str| tend(&["run", "--background", "--json", "--", script]).json();
+        let (failing, stopped) = (start("echo broken; exit 6"), start("sleep 300"));
+        tend(&["kill", stopped["id"].as_str().unwrap()]).ok();
+        // Another shell's wait reads nothing on this one's behalf.
+        let mut other = home.command(&["wait", failing["global_id"].as_str().unwrap()]);
+        assert_eq!(Ran::from(other.env_remove("TEND_OWNER").output().unwrap()).code, 6);
+        start("true");
+        let waited = tend(&["wait"]);
+        assert!(
+            waited.code == 6 && waited.out.contains("broken") && waited.out.contains("bg003"),
+            "{}",
+            waited.out
+        );
+        assert!(!waited.out.contains("bg002"), "{}", waited.out);
+        start("true");
+        assert_eq!(tend(&["wait", "--json"]).json()[0]["id"], "bg004");
+        assert_eq!(tend(&["wait"]).ok(), "");
+    }
+}
+
+#[test]
+fn a_program_is_told_its_own_folder() {
+    let home = Home::new();
+    let mut command = home.command(&["run", "--cwd", "/usr/..", "--", "printenv", "PWD"]);
+    assert_eq!(Ran::from(command.env("PWD", home.path()).output().unwrap()).ok(), "/\n");
 }

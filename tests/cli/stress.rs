@@ -131,9 +131,7 @@ impl<'a> Player<'a> {
 
     /// Runs `tend` as the model would.
     fn tend(&self, args: &[&str]) -> Output {
-        let variables = self.host.plugin.variables.as_object().unwrap().iter();
-        let variables = variables.map(|(name, value)| (name, value.as_str().unwrap()));
-        self.home.program("tend").envs(variables).args(args).output().unwrap()
+        self.host.plugin.command(self.home, args).output().unwrap()
     }
 
     fn start(&mut self, text: &str, background: bool) -> String {

@@ -248,6 +248,14 @@ impl Plugin {
         plugin
     }
 
+    /// `tend` as the model of this plugin's session would run it.
+    pub fn command(&self, home: &Home, args: &[&str]) -> Command {
+        let variables = self.variables.as_object().unwrap().iter();
+        let mut command = home.command(args);
+        command.envs(variables.map(|(name, value)| (name, value.as_str().unwrap())));
+        command
+    }
+
     /// The session is `one` unless the request names another.
     pub fn send(&mut self, request: Value) -> u64 {
         self.last_id += 1;

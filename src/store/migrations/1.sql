@@ -25,6 +25,7 @@ CREATE TABLE notices (
   wake INTEGER NOT NULL,
   text TEXT NOT NULL
 );
+CREATE INDEX notices_by_session ON notices (session, job);
 -- Keepers remember keys and hosts the ids of notices, so a new store must not give an old one's again.
 INSERT INTO sqlite_sequence
   SELECT column1, CAST(unixepoch('subsec') * 1000 AS INTEGER) FROM (VALUES ('jobs'), ('notices'));

@@ -120,10 +120,10 @@ pub fn record(
         timeout_ms: config.subagents.security.timeout_per_task_ms,
         ..Launch::new(Program::Argv(Vec::new()), cwd)
     };
-    let is_reported = routed.background && scope.has_model() && runner != Runner::Native;
+    let is_reported = routed.background && runner != Runner::Native;
     let mut job = Job::new(scope, launch, keeper);
     (job.call_id, job.task) = (call.call_id.clone(), Some(task));
-    job.report = if is_reported { Report::Wake } else { Report::Never };
+    job.report = if is_reported { Report::usual(&job.scope) } else { Report::Never };
     store.add_task(&mut job, config)?;
     Ok(job)
 }
