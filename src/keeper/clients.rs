@@ -165,6 +165,7 @@ impl Keeper {
                 self.clients[index].connection.send(&FromKeeper::Done);
             }
             ToKeeper::Send { text, close } => {
+                self.pipes.check_line_length(&text)?;
                 self.type_in(text.as_bytes(), close)?;
                 match self.spec.launch.input {
                     Input::Terminal => self.await_screen(index)?,

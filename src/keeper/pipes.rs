@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use anyhow::{Result, ensure};
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
+use rustix::termios::{LocalModes, tcgetattr};
 
 use crate::job::limits::INPUT_BYTES;
 use crate::os;
@@ -86,6 +87,19 @@ impl Pipes {
         );
         self.close_when_written = then_close;
         self.queue(bytes);
+        Ok(())
+    }
+
+    /// In line mode, a terminal drops the end of a long line and says nothing.
+    pub fn check_line_length(&self, text: &str) -> Result<()> {
+        let longest = text.split(['\r', '\n']).map(str::len).max().unwrap_or(0);
+        let modes = self.input.as_ref().and_then(|input| tcgetattr(input).ok());
+        let is_line_mode = modes.is_some_and(|modes| modes.local_modes.contains(LocalModes::ICANON));
+        ensure!(
+            longest <= os::TERMINAL_LINE_BYTES || !is_line_mode,
+            "its terminal takes at most {} bytes in a line, not {longest}; a --stdin job has no such limit",
+            os::TERMINAL_LINE_BYTES
+        );
         Ok(())
     }
 

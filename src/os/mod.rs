@@ -30,8 +30,8 @@ pub use rustix::process::{Pid, Signal};
 pub use signals::{Received, Signals, parse_signal, raise_with_default_action, signal_name};
 pub use socket::{accept, connect, listen, same_namespaces};
 pub use system::{
-    Bell, Children, FileWatch, all_pids, arguments, become_reaper, cgroup_of, confine_user_lookup,
-    environment, hide_arguments, listening_ports, own_cgroup_folder, own_program, release_memory, set_role,
-    waits_for_terminal_input, widen_pipe,
+    Bell, Children, FileWatch, TERMINAL_LINE_BYTES, all_pids, arguments, become_reaper, cgroup_of,
+    confine_user_lookup, environment, hide_arguments, listening_ports, own_cgroup_folder, own_program,
+    release_memory, set_role, waits_for_terminal_input, widen_pipe,
 };
 pub use table::{Process, Usage, descendants, has_children, usage};

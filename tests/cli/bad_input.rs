@@ -53,6 +53,16 @@ fn limits_refuse_just_past_their_size() {
 }
 
 #[test]
+fn a_line_that_a_terminal_would_cut_is_refused() {
+    let home = Home::new();
+    let (id, line) = (home.start(&["--tty"], "wc -c"), "x".repeat(tend::os::TERMINAL_LINE_BYTES));
+    home.tend(&["send", &id, &format!("{line}x")]).fails_with("bytes in a line");
+    home.tend(&["send", &id, &line, "--eof"]).ok();
+    home.wait(&id);
+    assert!(home.tend(&["tail", &id]).ok().ends_with(&format!("{}\n", line.len() + 1)));
+}
+
+#[test]
 fn a_taken_name_and_input_for_a_job_that_takes_none_are_refused() {
     let home = Home::new();
     home.start(&["--name", "web"], "sleep 300");

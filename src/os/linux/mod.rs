@@ -26,6 +26,8 @@ pub(super) use proc::{cost, place, process, shares_namespaces};
 
 use super::{Identity, Pid, Process, Role, Signal};
 
+/// What a terminal in line mode holds, besides the end of the line: see termios(3).
+pub const TERMINAL_LINE_BYTES: usize = 4095;
 /// How long `connect` waits for room in a listener's backlog.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 

@@ -108,6 +108,9 @@ pub fn hide_arguments() {
     }
 }
 
+/// `MAX_CANON`, less the end of the line.
+pub const TERMINAL_LINE_BYTES: usize = 1023;
+
 /// Pipes grow by themselves here, and cannot be sized.
 pub fn widen_pipe(_pipe: impl AsFd) {}
 
