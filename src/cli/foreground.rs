@@ -100,9 +100,10 @@ pub fn tell(answer: &Answer, launch: &Launch) {
 /// This process must have one thread and no open store. A signal that ends the command ends us too.
 pub fn wait_for_answer(spec: Spec, config: Config) -> Result<Answer> {
     let (shares_terminal, guard) = (spec.live == Live::Untouched, config.guard.clone());
-    let signals = Signals::new(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT])
-        .context("cannot take signals")
-        .map_err(NotStarted::from)?;
+    let mut wanted = vec![Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
+    // A shell has it ignored inside `$(…)`, where a stop would hang that shell.
+    wanted.extend((!shares_terminal && !Signals::was_ignored(Signal::TSTP)).then_some(Signal::TSTP));
+    let signals = Signals::new(&wanted).context("cannot take signals").map_err(NotStarted::from)?;
     // If the keeper is killed, what it leaves comes to us.
     tree::take_charge(guard.registry_interval());
     let (keeper, pid) = keeper::fork(spec, config).map_err(NotStarted::from)?;
@@ -157,10 +158,19 @@ impl Relay {
 
     fn pass_signals_on(&mut self) {
         for received in self.signals.drain() {
-            if received.sender.is_some() || !self.shares_terminal || received.signal == Signal::HUP {
+            if received.signal == Signal::TSTP {
+                self.suspend();
+            } else if received.sender.is_some() || !self.shares_terminal || received.signal == Signal::HUP {
                 self.stop(received.signal);
             }
         }
+    }
+
+    /// Ctrl+Z reaches only us, since the command has no terminal. Returns once continued.
+    fn suspend(&mut self) {
+        self.keeper.send(&ToKeeper::Signal { signal: Signal::TSTP.as_raw() });
+        os::raise_with_default_action(Signal::TSTP);
+        self.keeper.send(&ToKeeper::Signal { signal: Signal::CONT.as_raw() });
     }
 
     fn stop(&mut self, signal: Signal) {

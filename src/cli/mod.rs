@@ -68,7 +68,7 @@ enum Verb {
     Opencode(host::Args),
     /// Start Claude Code, guarded and with the plugin
     Claude(host::Args),
-    /// Start Codex, guarded and with the hooks and tools
+    /// Start Codex, guarded and with the MCP tools
     Codex(host::Args),
     /// Make the plain hosts load tend, by editing their settings
     Setup(setup::Args),

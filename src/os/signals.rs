@@ -60,6 +60,11 @@ impl Signals {
         Ok(Self { reader, _writer: writer, creator: getpid() })
     }
 
+    /// Whether this process was started with the signal ignored.
+    pub fn was_ignored(signal: Signal) -> bool {
+        *WERE_IGNORED & (1 << signal.as_raw()) != 0
+    }
+
     /// The signals that arrived since the last call, oldest first.
     pub fn drain(&self) -> Vec<Received> {
         let mut bytes = Vec::new();

@@ -143,6 +143,23 @@ fn suspending_returns_to_the_shell_and_fg_resumes() {
 }
 
 #[test]
+fn suspending_a_foreground_run_reaches_its_command() {
+    let home = Home::new();
+    let (mut stage, mut terminal) = (Stage::new(&home), Terminal::open(&home));
+    terminal.press(&format!("tend run -- {}\n", stage.shell("command")));
+    let mut command = stage.meet("command");
+    command.ask("bool(signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP, signal.SIGCONT]))");
+    command.tell("signal.sigwait([signal.SIGTSTP]).name");
+    terminal.press("\x1a");
+    assert_eq!(command.hear(), "SIGTSTP");
+    terminal.shows("Stopped");
+    terminal.press("fg; echo status $?\n");
+    assert_eq!(command.ask("signal.sigwait([signal.SIGCONT]).name"), "SIGCONT");
+    command.tell("os._exit(7)");
+    terminal.shows("status 7");
+}
+
+#[test]
 fn a_host_that_handles_the_suspend_key_keeps_the_terminal() {
     bare_and_guarded(|terminal, host| {
         host.ask("catch('TSTP', 'USR2')");
