@@ -16,7 +16,6 @@ jobs:
     timeout-minutes: 45
     strategy:
       matrix:
-        # The Linux binaries need the glibc that they were built with, so these are the oldest images.
         runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
     steps:
       - uses: actions/checkout@v5

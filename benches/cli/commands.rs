@@ -45,7 +45,7 @@ pub fn waiting() {
 
 pub fn five_hundred_jobs() {
     const JOBS: usize = 500;
-    let [ours, theirs, by_plugin] = in_turns(3, |which| {
+    let [ours, theirs, by_plugin, with_sh] = in_turns(5, |which| {
         let home = Home::new();
         if which == 2 {
             let mut plugin = Plugin::start(&home);
@@ -62,7 +62,7 @@ pub fn five_hundred_jobs() {
             || home.command(&["run", "--background", "--", "true"]),
             |it| it.command(&["add", "true"]),
         );
-        add.stderr(Stdio::null());
+        add.stderr(Stdio::null()).envs((which == 3).then_some(("SHELL", "/bin/sh")));
         time(|| {
             for _ in 0..JOBS {
                 time_command(&mut add);
@@ -74,6 +74,7 @@ pub fn five_hundred_jobs() {
         })
     });
     compare("500 background jobs, start to last result", ours, "pueue", theirs, Some(0.5));
+    compare("the same with `sh`, as pueue uses, in place of bash", with_sh, "pueue", theirs, None);
     compare("the same through a plugin", by_plugin, "pueue", theirs, Some(0.5));
 }
 
