@@ -92,8 +92,14 @@ impl Supervisor {
         } else if !job.is_running() {
             self.unrecorded.push(job.clone());
         }
-        let is_news = self.live.get(&job.key).is_some_and(|live| live.job.result().is_none());
-        if is_news && job.result().is_some() && job.report != Report::Never {
+        // Each message comes by a connection of its own, so a later one can be read first.
+        let finished = &self.session(&job.scope.session).finished;
+        let has_ended = finished.iter().any(|known| (known.key, known.keeper) == (job.key, job.keeper));
+        let has_result = self.live.get(&job.key).is_some_and(|live| live.job.result().is_some());
+        if has_ended || (has_result && job.result().is_none()) {
+            return;
+        }
+        if !has_result && job.result().is_some() && job.report != Report::Never {
             // Above any id that the store will give.
             let id = Timestamp::now().0 * 1000 + self.serial() as i64 % 1000;
             self.loose.push(Loose { id, job: job.clone(), output });

@@ -254,3 +254,26 @@ fn with_no_store_a_result_still_arrives_and_the_user_is_told_once() {
     }
     assert_eq!(plugin.events.iter().filter(|event| event["type"] == "warning").count(), 1);
 }
+
+#[test]
+fn an_unstored_result_that_overtakes_its_start_arrives_whole_and_once() {
+    use tend::job::{EndedBy, Ending, Exit, Host, Job, Launch, Program, Report, Scope};
+
+    let home = Home::new();
+    let mut plugin = Plugin::start(&home);
+    let scope = Scope::new(home.owner, Host::Pi, Some("one".into()));
+    let launch = Launch::new(Program::Argv(vec!["true".into()]), "/".into());
+    let started =
+        Job { report: Report::Wake, ..Job::new(scope, launch, tend::os::Identity::current().unwrap()) };
+    let ending =
+        Ending { exit: Some(Exit::Code(0)), ..Ending::since(started.started_at, EndedBy::Itself, None) };
+    let ended = Job { ending: Some(ending), ..started.clone() };
+    let output = tend::output::Excerpt { text: "the output\n".into(), ..Default::default() };
+    // A keeper connects anew for each message, so they can be read in either order.
+    for job in [ended, started] {
+        plugin.send(json!({"type": "unstored", "job": job, "output": output}));
+    }
+    assert!(plugin.take().is_some_and(|text| text.contains("the output")));
+    assert_eq!(plugin.take(), None);
+    assert_eq!(plugin.ask(json!({"type": "hold"})), false, "it still counts as running");
+}
