@@ -54,10 +54,14 @@ impl Caller {
         Ok((store, job))
     }
 
+    /// What a person reads of a model's job is still news to the model.
+    pub fn is_reader_of(&self, job: &Job) -> bool {
+        self.is_model == job.scope.has_model() && self.scope.session == job.scope.session
+    }
+
     /// In a read-only home the notice stays, and the result comes twice.
     pub fn has_read(&self, store: &Store, job: &Job) {
-        // What a person reads in a model's session is still news to the model.
-        if self.is_model == self.scope.has_model() {
+        if self.is_reader_of(job) {
             let _ = store.mark_read(job, &self.scope);
         }
     }

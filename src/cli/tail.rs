@@ -113,9 +113,7 @@ fn print(args: &Args, job: &Job, excerpt: &Excerpt) -> Result<ExitCode> {
 }
 
 fn remember_read(args: &Args, caller: &Caller, store: &Store, job: &Job, offset: u64) {
-    // A person looking at an agent's job must not move the agent's place in it.
-    let is_own_reader = caller.is_model == job.scope.has_model() && job.scope.session == caller.scope.session;
-    if offset > job.read_offset && (args.new || (is_own_reader && args.grep.is_none())) {
+    if offset > job.read_offset && (args.new || (caller.is_reader_of(job) && args.grep.is_none())) {
         // In a read-only home, the same lines count as new next time.
         let _ = store.update(job.key, |job| job.read_offset = job.read_offset.max(offset));
     }

@@ -22,7 +22,7 @@ Exit status: the job's, or that of the first one named that failed; 124 if --tim
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Ids or names [default: all that run here or have an unread result, except services and leftovers]
+    /// Ids or names [default: all that run here or have an unread result, except services, leftovers and kept jobs]
     jobs: Vec<String>,
     /// Return when the first one ends
     #[arg(long)]
